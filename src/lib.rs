@@ -1,0 +1,1 @@
+//! A table access method that logs only what changed.

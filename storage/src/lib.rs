@@ -1,0 +1,3 @@
+//! The formats and decisions of wal_delta, in safe Rust with no PostgreSQL.
+
+#![forbid(unsafe_code)]

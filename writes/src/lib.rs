@@ -1,0 +1,1 @@
+//! Leaves unchanged 4 kB chunks out of WAL writes.
