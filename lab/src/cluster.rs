@@ -89,6 +89,14 @@ impl Cluster {
         wait_until(&format!("\"{text}\" in the log"), || self.log().contains(text));
     }
 
+    /// Prints the end of the log to standard error.
+    pub fn print_log_tail(&self) {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        let tail = &lines[lines.len().saturating_sub(LOG_LINES_ON_FAILURE)..];
+        eprintln!("---- end of {} ----\n{}", self.log_path().display(), tail.join("\n"));
+    }
+
     fn log_path(&self) -> PathBuf {
         self.dir().join("server.log")
     }
@@ -229,15 +237,20 @@ impl Cluster {
     /// like naming this cluster and no other. [`Run`] runs it.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
+        self.aim(&mut command);
+        // With RUST_BACKTRACE, pgrx would put a backtrace in every error's DETAIL.
+        command.env_remove("RUST_BACKTRACE").env("LC_ALL", "C").env("HOME", self.dir());
+        account::assume(command.current_dir(self.dir()));
+        command
+    }
+
+    /// Replaces the `PG*` variables that `command` would inherit with those that name this cluster.
+    pub fn aim(&self, command: &mut Command) {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
             command.env_remove(name);
         }
-        // With RUST_BACKTRACE, pgrx would put a backtrace in every error's DETAIL.
-        command.env_remove("RUST_BACKTRACE").env("LC_ALL", "C").env("HOME", self.dir());
         command.env("PGHOST", self.dir()).env("PGPORT", PORT.to_string()).env("PGDATA", self.data_dir());
-        command.env("PGUSER", "postgres").env("PGDATABASE", "postgres").current_dir(self.dir());
-        account::assume(&mut command);
-        command
+        command.env("PGUSER", "postgres").env("PGDATABASE", "postgres");
     }
 
     /// Asserts that `wal_delta_verify` finds no fault in any wal_delta table of the database `postgres`.
@@ -259,10 +272,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            let tail = &lines[lines.len().saturating_sub(LOG_LINES_ON_FAILURE)..];
-            eprintln!("---- end of {} ----\n{}", self.log_path().display(), tail.join("\n"));
+            self.print_log_tail();
             self.dir.disable_cleanup(std::env::var_os("LAB_KEEP").is_some());
         }
         if let Some(mut postmaster) = self.postmaster.take() {
