@@ -1,3 +1,5 @@
 //! The formats and decisions of wal_delta, in safe Rust with no PostgreSQL.
 
 #![forbid(unsafe_code)]
+
+pub mod delta;

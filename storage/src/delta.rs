@@ -1,0 +1,29 @@
+//! Deltas: a target, described by what it shares with a source. `docs/encodings.md` has the format.
+//!
+//! Row versions and TOAST patches both use it. A delta holds neither length: the reader knows the target's,
+//! and the source's has no bearing on the meaning, because redo does not know it.
+
+mod compare;
+mod decode;
+mod encode;
+mod format;
+mod index;
+mod writer;
+
+pub use decode::decode;
+pub use encode::{Anchor, Encoder};
+
+/// Why bytes are not a delta between a given source and a target of a given length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DeltaError {
+    #[error("delta ends inside an operation")]
+    Truncated,
+    #[error("delta holds a number that is too large")]
+    Overflow,
+    #[error("delta marks a byte outside its operation")]
+    StrayMark,
+    #[error("delta reads outside its source")]
+    OutsideSource,
+    #[error("delta writes past the end of its target")]
+    PastTarget,
+}

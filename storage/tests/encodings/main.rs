@@ -1,0 +1,4 @@
+//! Row deltas, TOAST patches and the choice of when to write a new base.
+
+mod delta;
+mod samples;
