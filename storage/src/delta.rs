@@ -11,6 +11,7 @@ mod index;
 mod writer;
 
 pub use decode::decode;
+pub(crate) use decode::{decode_window, source_span, unused_source};
 pub use encode::{Anchor, Encoder};
 
 /// Why bytes are not a delta between a given source and a target of a given length.

@@ -3,3 +3,5 @@
 #![forbid(unsafe_code)]
 
 pub mod delta;
+pub mod patch;
+pub mod rebase;

@@ -44,13 +44,10 @@ impl Differences {
     const ONES: u64 = 0x0101_0101_0101_0101;
     const LOW_BITS: u64 = 0x7f * Self::ONES;
 
-    /// Compares the first group of each, or as much of it as both have.
-    #[inline]
-    pub(super) fn between(a: &[u8], b: &[u8]) -> Self {
-        let xor = match (a.first_chunk::<GROUP>(), b.first_chunk::<GROUP>()) {
-            (Some(x), Some(y)) => u64::from_le_bytes(*x) ^ u64::from_le_bytes(*y),
-            _ => a.iter().zip(b).rev().fold(0, |word, (x, y)| word << 8 | u64::from(x ^ y)),
-        };
+    /// Compares the group at `offset` of two equally long strings. Their end may cut it short.
+    #[inline(always)]
+    pub(super) fn at(offset: usize, a: &[u8], b: &[u8]) -> Self {
+        let xor = word_at(offset, a) ^ word_at(offset, b);
         // Adding 0x7f carries into a byte's top bit if any lower bit is set.
         Self((((xor & Self::LOW_BITS) + Self::LOW_BITS) | xor) & !Self::LOW_BITS)
     }
@@ -68,6 +65,16 @@ impl Differences {
     /// Bit `i` is set if byte `i` differs.
     pub(super) fn mask(self) -> u8 {
         ((self.0 >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    }
+}
+
+/// Up to a word of `bytes`, padded with zeros.
+#[inline(always)]
+fn word_at(offset: usize, bytes: &[u8]) -> u64 {
+    let rest = &bytes[offset..];
+    match rest.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 

@@ -43,6 +43,52 @@ pub(crate) fn decode_window(
     Ok(())
 }
 
+/// The smallest range of the source that holds all that `window` of the target is made from.
+pub(crate) fn source_span(
+    delta: &[u8],
+    target_len: usize,
+    window: Range<usize>,
+) -> Result<Range<usize>, DeltaError> {
+    let mut span: Option<Range<usize>> = None;
+    let mut parser = Parser::new(delta, target_len);
+    while let Some(operation) = parser.next_operation()? {
+        if let Some(read) = reads(&operation, &window)? {
+            let so_far = span.unwrap_or(read.clone());
+            span = Some(so_far.start.min(read.start)..so_far.end.max(read.end));
+        }
+    }
+    Ok(span.unwrap_or_default())
+}
+
+/// How many bytes of the source do not reach the target. It errs high where masked copies overlap.
+pub(crate) fn unused_source(delta: &[u8], source_len: usize, target_len: usize) -> Result<usize, DeltaError> {
+    let (mut ranges, mut unused) = (Vec::new(), 0);
+    let mut parser = Parser::new(delta, target_len);
+    while let Some(operation) = parser.next_operation()? {
+        ranges.extend(reads(&operation, &(0..target_len))?);
+        if let Content::Masked(groups) = operation.content {
+            unused += groups.len() - operation.len.div_ceil(GROUP);
+        }
+    }
+    ranges.sort_unstable_by_key(|range| range.start);
+    let mut covered = 0;
+    for range in ranges {
+        unused += range.start.saturating_sub(covered);
+        covered = covered.max(range.end);
+    }
+    Ok(unused + source_len.saturating_sub(covered))
+}
+
+/// The source bytes that an operation reads for `window` of the target.
+fn reads(operation: &Operation, window: &Range<usize>) -> Result<Option<Range<usize>>, DeltaError> {
+    let (Content::Source | Content::Masked(_), Some(part)) = (operation.content, overlap(operation, window))
+    else {
+        return Ok(None);
+    };
+    let facing = |at: usize| at.checked_add_signed(operation.shift).ok_or(DeltaError::OutsideSource);
+    Ok(Some(facing(part.start)?..facing(part.end)?))
+}
+
 fn overlap(operation: &Operation, window: &Range<usize>) -> Option<Range<usize>> {
     let part = operation.at.max(window.start)..(operation.at + operation.len).min(window.end);
     (!part.is_empty()).then_some(part)

@@ -21,15 +21,19 @@ const SIMILAR: usize = GROUP / 2;
 /// Fewer unmatched bytes than this are not worth hashing the source for.
 const MIN_SEARCH: usize = 32;
 /// A search skips ahead by this fraction of the way that it has come...
-const SKIP_DIVISOR: usize = 16;
+const SKIP_DIVISOR: usize = 8;
 /// ...and by at most this many index steps.
 const MAX_SKIP_STEPS: usize = 64;
 /// Records of one layout look alike at a wrong shift too. So after this many bytes of small changes the
-/// encoder looks for a better shift: soon if the length changed, else late, as then little tends to move.
-const PATIENCE_RESIZED: usize = 32;
-const PATIENCE_SAME_SIZE: usize = 256;
-/// The match that it takes to leave an alignment that still works.
-const MIN_BETTER_MATCH: usize = 48;
+/// encoder looks for a better shift.
+const PATIENCE: usize = 32;
+/// The same for a row that keeps its length, where little tends to move and hashing would double the time.
+const PATIENCE_IN_PLACE: usize = 256;
+const MAX_ROW_LEN: usize = 8192;
+/// The match that it takes to leave an alignment that still works, or to be believed in a large source.
+const MIN_FAR_MATCH: usize = 48;
+/// Past this size, text holds most short phrases somewhere, and following them only loses the way.
+const LARGE_SOURCE: usize = 128 << 10;
 
 /// A place where the same column starts in both bodies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +78,8 @@ impl Encoder {
             writer.finish()
         } else {
             self.index.forget();
-            let patience = if source.len() == target.len() { PATIENCE_SAME_SIZE } else { PATIENCE_RESIZED };
+            let in_place = source.len() == target.len() && target.len() <= MAX_ROW_LEN;
+            let patience = if in_place { PATIENCE_IN_PLACE } else { PATIENCE };
             let index = &mut self.index;
             Matcher { source, target, index, writer, at: 0, known: 0, shift: 0, patience, spent: 0 }
                 .run(anchors)
@@ -192,8 +197,9 @@ impl<'a> Matcher<'a> {
     fn stretch(&self, end: usize) -> Stretch {
         let (old, new) = (self.facing(self.at), &self.target[self.at..end]);
         let (mut len, mut changed, mut seen) = (0, 0, 0);
-        for (old, new) in old.chunks(GROUP).zip(new.chunks(GROUP)) {
-            let differences = Differences::between(old, new);
+        let comparable = old.len().min(new.len());
+        while seen < comparable {
+            let differences = Differences::at(seen, &old[..comparable], &new[..comparable]);
             match differences.count() {
                 0 => {}
                 NOISY.. => break,
@@ -204,14 +210,13 @@ impl<'a> Matcher<'a> {
                 return Stretch { end: self.at + len, changed, lost: false };
             }
         }
-        let noise_follows =
-            seen < new.len().min(old.len()) && common_prefix(&old[len..], &new[len..]) < MIN_COPY;
+        let noise_follows = seen < comparable && common_prefix(&old[len..], &new[len..]) < MIN_COPY;
         Stretch { end: self.at + len, changed, lost: len == 0 || noise_follows }
     }
 
     /// A shift at which the changed bytes at the current position are the start of a long match.
     fn better_shift(&mut self, end: usize) -> Option<isize> {
-        let wanted = self.target[self.at..end].get(..MIN_BETTER_MATCH)?;
+        let wanted = self.target[self.at..end].get(..MIN_FAR_MATCH)?;
         // Windows that hold the changed bytes, because those are what tells similar records apart.
         let first = self.at.saturating_sub(WINDOW / 2);
         (first..end.min(first + index::step(self.source))).find_map(|probe| {
@@ -229,7 +234,10 @@ impl<'a> Matcher<'a> {
         let mut at = range.start;
         while at + GROUP <= range.end {
             let (old, new) = (self.facing(at), &self.target[at..range.end]);
-            if at > range.start && old.len() >= GROUP && Differences::between(old, new).count() <= SIMILAR {
+            if at > range.start
+                && old.len() >= GROUP
+                && Differences::at(0, &old[..GROUP], &new[..GROUP]).count() <= SIMILAR
+            {
                 let start = self.match_start(at, self.shift).max(range.start + 1);
                 return Ok((start, self.shift));
             }
@@ -237,17 +245,28 @@ impl<'a> Matcher<'a> {
             let probes =
                 if worth_hashing && (self.index.is_built() || at >= range.start + WINDOW) { step } else { 0 };
             for probe in at..range.end.min(at + probes) {
-                if let Some(from) = self.index.find(self.source, &self.target[probe..range.end]) {
-                    let shift = from as isize - probe as isize;
-                    return Ok((self.match_start(probe, shift), shift));
+                if let Some(found) = self.moved_block(probe..range.end) {
+                    return Ok(found);
                 }
             }
             let skip = ((at - range.start) / SKIP_DIVISOR).min(MAX_SKIP_STEPS * step);
             // A match found later may still reach back, though hardly past several rounds of probes.
-            self.writer.give_up_before(at.saturating_sub(4 * (skip + step + WINDOW)))?;
-            at += skip.max(probes).max(GROUP);
+            self.writer.give_up_before(at.saturating_sub(4 * (skip + step + WINDOW)), range.end)?;
+            at = self.writer.done().max(at + if probes > 0 { probes + skip } else { GROUP });
         }
         Ok((range.end, self.shift))
+    }
+
+    /// The start and shift of a match that holds the first bytes of `range`.
+    #[inline]
+    fn moved_block(&mut self, range: Range<usize>) -> Option<(usize, isize)> {
+        let wanted = &self.target[range.clone()];
+        let from = self.index.find(self.source, wanted)?;
+        let shift = from as isize - range.start as isize;
+        let start = self.match_start(range.start, shift);
+        let ahead = common_prefix(&self.source[from..], &wanted[..wanted.len().min(MIN_FAR_MATCH)]);
+        (self.source.len() <= LARGE_SOURCE || range.start - start + ahead >= MIN_FAR_MATCH)
+            .then_some((start, shift))
     }
 
     /// How far back from `at` the bytes not yet dealt with match at `shift`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::compare::{Differences, find_run};
+use super::compare::{Differences, common_prefix, find_run};
 use super::format::{COPY, FILL, GROUP, JUMP, LITERAL, MASKED, put_signed};
 
 /// The delta would pass its limit.
@@ -65,10 +65,11 @@ impl<'a> Writer<'a> {
         self.reserve(0)
     }
 
-    /// Fails if nothing could pay for the bytes up to `at`, which have no match, other than a run.
-    pub(super) fn give_up_before(&mut self, at: usize) -> Result<(), TooLong> {
-        if self.reserve(at.saturating_sub(self.done)).is_err() {
-            self.unmatched_until(at)?;
+    /// The bytes before `at` have no match. If they are too many for a literal, only runs can save the delta,
+    /// so they are written now, with the rest of a run that goes on towards `end`.
+    pub(super) fn give_up_before(&mut self, at: usize, end: usize) -> Result<(), TooLong> {
+        if at > self.done && self.reserve(at - self.done).is_err() {
+            self.unmatched_until(at + common_prefix(&self.target[at - 1..end], &self.target[at..end]))?;
         }
         Ok(())
     }
@@ -126,12 +127,12 @@ impl<'a> Writer<'a> {
 /// Fills `out` with each group's mask and the bytes of `new` that it marks.
 fn write_groups(old: &[u8], new: &[u8], out: &mut [u8]) {
     let mut written = 0;
-    for (old, new) in old.chunks(GROUP).zip(new.chunks(GROUP)) {
-        let mut mask = Differences::between(old, new).mask();
+    for offset in (0..new.len()).step_by(GROUP) {
+        let mut mask = Differences::at(offset, old, new).mask();
         out[written] = mask;
         written += 1;
         while mask != 0 {
-            out[written] = new[mask.trailing_zeros() as usize];
+            out[written] = new[offset + mask.trailing_zeros() as usize];
             written += 1;
             mask &= mask - 1;
         }

@@ -1,4 +1,6 @@
 //! Row deltas, TOAST patches and the choice of when to write a new base.
 
 mod delta;
+mod patch;
+mod rebase;
 mod samples;
