@@ -2,6 +2,25 @@
 
 #![forbid(unsafe_code)]
 
+pub mod apply;
+pub mod chain;
+pub mod columns;
 pub mod delta;
+pub mod digest;
+pub mod freeze;
+pub mod fresh;
+pub mod ids;
+pub mod locking;
+pub mod map;
+pub mod mask;
+pub mod page;
 pub mod patch;
+pub mod prune;
 pub mod rebase;
+pub mod rebuild;
+pub mod record;
+pub mod repair;
+pub mod space;
+pub mod tuple;
+pub mod visibility;
+pub mod xact;

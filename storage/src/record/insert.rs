@@ -1,0 +1,141 @@
+//! Records that put whole rows on one page.
+
+use super::RecordError;
+use super::bytes::{Bits, Input, Pack};
+use super::new_row::{Draft, Implied, NewRow};
+use crate::delta::Encoder;
+use crate::digest;
+use crate::ids::{Block, Offset, Xid};
+use crate::page::Page;
+use crate::space::Place;
+use crate::tuple::{Header, info};
+use serde::Serialize;
+
+/// What holds for all the rows of an insert.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct InsertFlags {
+    pub frozen: bool,
+    /// A confirm or abandon record follows.
+    pub speculative: bool,
+    /// Logical decoding should pass the rows on.
+    pub decoded: bool,
+    /// The rows are TOAST chunks.
+    pub toast: bool,
+    /// The next insert record belongs to the same batch, whose TOAST values all came before it.
+    pub continued: bool,
+}
+
+impl InsertFlags {
+    #[inline]
+    fn implied(self, xid: Xid, block: Block) -> Implied {
+        Implied { xid, block, infomask: if self.frozen { info::FROZEN } else { 0 }, infomask2: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Insert<'a> {
+    pub flags: InsertFlags,
+    /// The highest line of these rows is the page's last.
+    pub last_line: bool,
+    /// The lowest offset of these rows is the page's lowest.
+    pub lowest: bool,
+    pub digest: u16,
+    rows: Input<'a>,
+}
+
+impl<'a> Insert<'a> {
+    #[inline]
+    pub(super) fn decode(mut input: Input<'a>) -> Result<Insert<'a>, RecordError> {
+        let mut bits = Bits(input.u8()?.into());
+        let (last_line, lowest) = (bits.flag(), bits.flag());
+        let flags = InsertFlags {
+            frozen: bits.flag(),
+            speculative: bits.flag(),
+            decoded: bits.flag(),
+            toast: bits.flag(),
+            continued: bits.flag(),
+        };
+        let digest = input.u16()?;
+        bits.finish(Insert { flags, last_line, lowest, digest, rows: input })
+    }
+
+    /// Ends after the first error.
+    #[inline]
+    pub fn rows(&self) -> impl Iterator<Item = Result<NewRow<'a>, RecordError>> + use<'a> {
+        let mut input = self.rows;
+        std::iter::from_fn(move || {
+            (!input.0.is_empty()).then(|| NewRow::decode(&mut input, false).inspect_err(|_| input.0 = &[]))
+        })
+    }
+
+    /// The header of one of the rows, given the record's transaction and block.
+    #[inline]
+    pub fn header(&self, row: &NewRow<'_>, xid: Xid, block: Block) -> Header {
+        row.header(self.flags.implied(xid, block))
+    }
+}
+
+/// Writes the payload of an insert, row by row.
+pub struct InsertWriter<'a> {
+    out: &'a mut Vec<u8>,
+    implied: Implied,
+    digest: u16,
+    last_line: bool,
+    lowest: bool,
+    pub flags: InsertFlags,
+}
+
+impl<'a> InsertWriter<'a> {
+    const PREFIX: usize = 3;
+
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, page: &Page<'_>, block: Block, xid: Xid, flags: InsertFlags) -> Self {
+        out.clear();
+        out.extend([0; Self::PREFIX]);
+        let implied = flags.implied(xid, block);
+        InsertWriter { out, implied, digest: page.digest(), last_line: false, lowest: false, flags }
+    }
+
+    /// Adds a row. An invalid ctid in `header` stands for the row's own address.
+    #[inline]
+    pub fn push(&mut self, place: Place, header: &Header, body: &[u8], encoder: &mut Encoder) {
+        self.digest = self.digest.wrapping_add(digest::of_row(place.line, header, body));
+        self.last_line |= place.last_line;
+        self.lowest |= place.lowest;
+        Draft { place, header, body, source: &[], anchors: &[] }.encode(
+            self.implied,
+            false,
+            encoder,
+            self.out,
+        );
+    }
+
+    #[inline]
+    pub fn finish(self) {
+        let InsertFlags { frozen, speculative, decoded, toast, continued } = self.flags;
+        let flags = [self.last_line, self.lowest, frozen, speculative, decoded, toast, continued];
+        let [low, high] = self.digest.to_le_bytes();
+        let first = flags.into_iter().fold(Pack::default(), Pack::flag).u8();
+        self.out[..Self::PREFIX].copy_from_slice(&[first, low, high]);
+    }
+}
+
+/// The body of a row that is already on the page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restate<'a> {
+    pub offset: Offset,
+    pub body: &'a [u8],
+}
+
+impl<'a> Restate<'a> {
+    pub(super) fn decode(mut input: Input<'a>) -> Result<Restate<'a>, RecordError> {
+        let mut bits = Bits(input.u16()?.into());
+        let offset = Offset::from_units(bits.take(Offset::BITS));
+        bits.finish(Restate { offset, body: input.0 })
+    }
+
+    /// The payload in two parts, so that it can be logged without allocating.
+    pub fn parts(&self) -> ([u8; 2], &'a [u8]) {
+        (Pack::default().field(self.offset.units(), Offset::BITS).u16(), self.body)
+    }
+}

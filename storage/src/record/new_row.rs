@@ -1,0 +1,212 @@
+//! A new row version as inserts and updates carry it.
+
+use super::RecordError;
+use super::bytes::{Bits, Input, Pack, put_xmax};
+use crate::delta::{self, Anchor, Encoder};
+use crate::ids::{Block, Line, Offset, Tid, Xid};
+use crate::page::{PAGE_HEADER_SIZE, SPECIAL};
+use crate::space::Place;
+use crate::tuple::{HEADER_SIZE, Header, Xmax, info, info2};
+
+const LEN_BITS: u32 = 13;
+const COLUMN_BITS: u32 = 11;
+const SHAPE_BITS: u32 = 3;
+
+/// How a header differs from the one that its record implies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Extra {
+    None,
+    /// The record's transaction has a key-share lock.
+    OwnLock,
+    Xmax(Xmax),
+    Verbatim([u8; HEADER_SIZE]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body<'a> {
+    Raw(&'a [u8]),
+    Delta(&'a [u8]),
+}
+
+impl Body<'_> {
+    /// Writes the body into `out`, which has its length. `source` starts with the old body, if any.
+    #[inline]
+    pub fn expand(self, source: &[u8], out: &mut [u8]) -> Result<(), RecordError> {
+        match self {
+            Body::Raw(bytes) if bytes.len() == out.len() => {
+                out.copy_from_slice(bytes);
+                Ok(())
+            }
+            Body::Raw(_) => Err(RecordError::Length),
+            Body::Delta(bytes) => delta::decode(source, bytes, out).map_err(|_| RecordError::Delta),
+        }
+    }
+
+    /// How many bytes of the record the body takes.
+    pub fn logged_len(self) -> usize {
+        let (Body::Raw(bytes) | Body::Delta(bytes)) = self;
+        bytes.len()
+    }
+}
+
+/// What a record says about all its rows.
+#[derive(Clone, Copy)]
+pub(super) struct Implied {
+    pub xid: Xid,
+    pub block: Block,
+    pub infomask: u16,
+    pub infomask2: u16,
+}
+
+impl Implied {
+    #[inline]
+    fn header(self, line: Line, columns: u16, shape: u16) -> Header {
+        let mut header = Header::with_shape(columns, shape);
+        header.raw_xmin = self.xid;
+        header.ctid = Tid { block: self.block, line };
+        header.infomask |= self.infomask;
+        header.infomask2 |= self.infomask2;
+        header
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NewRow<'a> {
+    pub line: Line,
+    pub offset: Offset,
+    /// The length with the header. The row is known to lie within the page.
+    pub len: usize,
+    pub body: Body<'a>,
+    columns: u16,
+    shape: u16,
+    extra: Extra,
+}
+
+impl<'a> NewRow<'a> {
+    /// The delta of the `last` row runs to the end of the payload; any other has its length first.
+    #[inline]
+    pub(super) fn decode(input: &mut Input<'a>, last: bool) -> Result<NewRow<'a>, RecordError> {
+        let mut place = Bits(input.u32()?);
+        let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
+        let len = place.take(LEN_BITS) as usize;
+        if offset.get() <= PAGE_HEADER_SIZE || len <= HEADER_SIZE || offset.get() + len > SPECIAL {
+            return Err(RecordError::OutOfBounds);
+        }
+        let mut form = Bits(input.u16()?.into());
+        let (columns, shape) = (form.take(COLUMN_BITS) as u16, form.take(SHAPE_BITS) as u16);
+        let (is_delta, has_extra) = (form.flag(), form.flag());
+        let extra = if has_extra { Extra::decode(input)? } else { Extra::None };
+        let body = match (is_delta, last) {
+            (false, _) => Body::Raw(input.take(len - HEADER_SIZE)?),
+            (true, true) => Body::Delta(input.take(input.0.len())?),
+            (true, false) => Body::Delta(input.u16().and_then(|size| input.take(size.into()))?),
+        };
+        Ok(NewRow { line, offset, len, body, columns, shape, extra })
+    }
+
+    #[inline]
+    pub(super) fn header(&self, implied: Implied) -> Header {
+        let mut header = implied.header(self.line, self.columns, self.shape);
+        match self.extra {
+            Extra::None => {}
+            Extra::OwnLock => header.set_xmax(Xmax::key_sharer(implied.xid)),
+            Extra::Xmax(xmax) => header.set_xmax(xmax),
+            Extra::Verbatim(bytes) => header = Header::from_bytes(&bytes),
+        }
+        header
+    }
+}
+
+impl Extra {
+    fn decode(input: &mut Input<'_>) -> Result<Extra, RecordError> {
+        match input.u8()? {
+            0 => Ok(Extra::OwnLock),
+            1 => input.xmax().map(Extra::Xmax),
+            2 => input.array().map(Extra::Verbatim),
+            _ => Err(RecordError::UnknownFlag),
+        }
+    }
+
+    #[inline]
+    fn between(mut implied: Header, wanted: &Header) -> Extra {
+        if implied == *wanted {
+            return Extra::None;
+        }
+        implied.set_xmax(wanted.xmax());
+        if implied != *wanted {
+            let mut bytes = [0; HEADER_SIZE];
+            wanted.write(&mut bytes);
+            Extra::Verbatim(bytes)
+        } else if wanted.xmax() == Xmax::key_sharer(implied.raw_xmin) {
+            Extra::OwnLock
+        } else {
+            Extra::Xmax(wanted.xmax())
+        }
+    }
+
+    #[inline]
+    fn encode(self, out: &mut Vec<u8>) {
+        match self {
+            Extra::None => {}
+            Extra::OwnLock => out.push(0),
+            Extra::Xmax(xmax) => {
+                out.push(1);
+                put_xmax(out, xmax);
+            }
+            Extra::Verbatim(bytes) => {
+                out.push(2);
+                out.extend(bytes);
+            }
+        }
+    }
+}
+
+/// A row to log. Its header's command is left out, and an invalid ctid stands for its own address.
+#[derive(Clone, Copy)]
+pub(super) struct Draft<'a> {
+    pub place: Place,
+    pub header: &'a Header,
+    pub body: &'a [u8],
+    pub source: &'a [u8],
+    pub anchors: &'a [Anchor],
+}
+
+impl Draft<'_> {
+    /// Returns whether the body went as a delta.
+    #[inline]
+    pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
+        let Place { line, offset, .. } = self.place;
+        let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
+        let usual = implied.header(line, columns, shape);
+        let ctid = if self.header.ctid == Tid::INVALID { usual.ctid } else { self.header.ctid };
+        let extra = Extra::between(usual, &Header { command: 0, ctid, ..*self.header });
+
+        let len = (HEADER_SIZE + self.body.len()) as u32;
+        out.extend(Pack::default().line(line).field(offset.units(), Offset::BITS).field(len, LEN_BITS).u32());
+        let form_at = out.len();
+        out.extend([0, 0]);
+        extra.encode(out);
+        let is_delta = self.encode_body(last, encoder, out);
+        let form = Pack::default().field(columns.into(), COLUMN_BITS).field(shape.into(), SHAPE_BITS);
+        out[form_at..form_at + 2].copy_from_slice(&form.flag(is_delta).flag(extra != Extra::None).u16());
+        is_delta
+    }
+
+    #[inline]
+    fn encode_body(&self, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        if !last {
+            out.extend([0, 0]);
+        }
+        if encoder.encode(self.source, self.body, self.anchors, out) && out.len() - start < self.body.len() {
+            if !last {
+                let size = (out.len() - start - 2) as u16;
+                out[start..start + 2].copy_from_slice(&size.to_le_bytes());
+            }
+            return true;
+        }
+        out.truncate(start);
+        out.extend_from_slice(self.body);
+        false
+    }
+}

@@ -1,0 +1,270 @@
+//! Where a new row goes on a page. Rows never move, so free space is a gap and some holes.
+
+use crate::ids::{Line, Offset};
+use crate::page::{
+    Damage, Flag, LINE_SIZE, MAX_LINES, MAX_ROW_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer, SPECIAL,
+};
+use crate::tuple::{HEADER_SIZE, aligned};
+
+const SMALLEST_ROW: usize = aligned(HEADER_SIZE);
+/// The default reserve is kept only where it costs at most this much of a page.
+const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
+/// A page with this much free space takes any row that fits, whatever the reserve.
+const NEARLY_EMPTY: usize = MAX_ROW_SIZE - MAX_LINES as usize / 8 * LINE_SIZE;
+/// A row that changes length gets this share of its size as slack.
+const SLACK_DIVISOR: usize = 32;
+
+/// How much room inserts leave for updates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reserve {
+    /// Room for one more row of the size being inserted.
+    OneRow,
+    /// What a fillfactor asks for, in percent of the page that inserts may fill.
+    Fillfactor(u8),
+}
+
+impl Reserve {
+    pub const NONE: Reserve = Reserve::Fillfactor(100);
+
+    /// The bytes to leave free after inserting a row of `len` bytes.
+    #[inline]
+    pub fn bytes(self, len: usize) -> usize {
+        match self {
+            Reserve::OneRow if aligned(len) + LINE_SIZE <= MAX_DEFAULT_RESERVE => aligned(len) + LINE_SIZE,
+            Reserve::OneRow => 0,
+            Reserve::Fillfactor(percent) => PAGE_SIZE * usize::from(100u8.saturating_sub(percent)) / 100,
+        }
+    }
+
+    /// The free bytes that a page needs to take an insert of `len` bytes.
+    #[inline]
+    pub fn needed(self, len: usize) -> usize {
+        (aligned(len) + self.bytes(len)).min(NEARLY_EMPTY.max(aligned(len)))
+    }
+}
+
+/// The place given to a new row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub line: Line,
+    pub offset: Offset,
+    /// The line is a new last one.
+    pub last_line: bool,
+    /// No row lies before this one.
+    pub lowest: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Hole {
+    start: u16,
+    len: u16,
+}
+
+/// The free space of one page. It stays true while rows are added only through [`Space::take`].
+#[derive(Clone, Debug, Default)]
+pub struct Space {
+    lines: Line,
+    /// The line that the next row gets. Past `lines`, it is a new one.
+    next_line: Line,
+    /// Where the gap ends.
+    upper: usize,
+    holes: Vec<Hole>,
+    hole_bytes: usize,
+}
+
+impl Space {
+    /// Trusts the page's hints, which can only hide free space.
+    #[inline]
+    pub fn of(page: &Page<'_>) -> Result<Space, Damage> {
+        Self::from_line(page, page.insert_hint())
+    }
+
+    /// As [`Space::of`], looking for a free line pointer from `first` on.
+    #[inline]
+    pub fn from_line(page: &Page<'_>, first: Line) -> Result<Space, Damage> {
+        let mut space = Space { lines: page.lines(), upper: page.upper(), ..Space::default() };
+        space.seek_line(page, first.max(1));
+        if page.has(Flag::Holes) {
+            space.find_holes(page)?;
+        }
+        Ok(space)
+    }
+
+    /// Ignores the hints, and so checks every line pointer.
+    pub fn exact(page: &Page<'_>) -> Result<Space, Damage> {
+        let mut space = Space { lines: page.lines(), upper: page.upper(), ..Space::default() };
+        space.seek_line(page, 1);
+        space.find_holes(page)?;
+        Ok(space)
+    }
+
+    #[inline]
+    fn seek_line(&mut self, page: &Page<'_>, first: Line) {
+        let free = (first..=self.lines).find(|&line| page.pointer(line) == Pointer::Unused);
+        self.next_line = free.unwrap_or(self.lines + 1);
+    }
+
+    /// Rows are disjoint exactly if their starts and ends alternate, so two bitmaps sort them.
+    fn find_holes(&mut self, page: &Page<'_>) -> Result<(), Damage> {
+        const WORDS: usize = PAGE_SIZE / 8 / 64;
+        let (mut starts, mut ends) = ([0u64; WORDS], [0u64; WORDS]);
+        let mut used = 0;
+        for line in 1..=page.lines() {
+            let Pointer::Row { offset, len } = page.pointer(line) else { continue };
+            let (start, size) = (usize::from(offset), aligned(usize::from(len)));
+            if start < page.upper() || start % 8 != 0 || size < SMALLEST_ROW || start + size > SPECIAL {
+                return Err(Damage::Pointer(line));
+            }
+            let (first, past) = (start / 8, (start + size) / 8);
+            starts[first / 64] |= 1 << (first % 64);
+            ends[past / 64] |= 1 << (past % 64);
+            used += size;
+        }
+        // The gap and the special area count as rows, so that holes next to them are found too.
+        ends[self.upper / 8 / 64] |= 1 << (self.upper / 8 % 64);
+        starts[WORDS - 1] |= 1 << 63;
+        let mut free = 0;
+        for word in 0..WORDS {
+            (starts[word], ends[word]) = (starts[word] & !ends[word], ends[word] & !starts[word]);
+        }
+        for (end, next) in set_bits(&ends).zip(set_bits(&starts)) {
+            let len = next.checked_sub(end).ok_or_else(|| overlap(page))? * 8;
+            free += len;
+            if len >= SMALLEST_ROW {
+                self.holes.push(Hole { start: (end * 8) as u16, len: len as u16 });
+                self.hole_bytes += len;
+            }
+        }
+        if used + free == SPECIAL - self.upper { Ok(()) } else { Err(overlap(page)) }
+    }
+
+    /// The room between the line pointers, the next row's included, and the rows.
+    #[inline]
+    fn gap(&self) -> Option<usize> {
+        let lines = self.lines.max(self.next_line);
+        let lower = PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE;
+        self.upper.checked_sub(lower).filter(|_| lines <= MAX_LINES)
+    }
+
+    pub fn has_holes(&self) -> bool {
+        !self.holes.is_empty()
+    }
+
+    /// The first free line pointer.
+    pub fn next_line(&self) -> Line {
+        self.next_line
+    }
+
+    /// All the bytes that rows could use.
+    #[inline]
+    pub fn total(&self) -> usize {
+        self.gap().map_or(0, |gap| gap + self.hole_bytes)
+    }
+
+    /// The size of the largest row that fits.
+    pub fn largest(&self) -> usize {
+        let hole = self.holes.iter().map(|hole| usize::from(hole.len)).max().unwrap_or(0);
+        self.gap().map_or(0, |gap| hole.max(gap / 8 * 8))
+    }
+
+    #[inline]
+    pub fn fits(&self, len: usize) -> bool {
+        let size = aligned(len);
+        self.gap().is_some_and(|gap| gap >= size || self.holes.iter().rev().any(|hole| hole.holds(size)))
+    }
+
+    /// Whether an insert of `len` bytes fits and leaves the reserve.
+    #[inline]
+    pub fn admits(&self, len: usize, reserve: Reserve) -> bool {
+        self.total() >= reserve.needed(len) && self.fits(len)
+    }
+
+    /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count
+    /// in full, since a row may fit any of them; an insert that then fails corrects the map.
+    pub fn advertised(&self) -> usize {
+        if self.lines == 0 { MAX_ROW_SIZE + 8 } else { self.total() }
+    }
+
+    /// Whether so much space is in holes too small for a row of `len` bytes that it is worth a
+    /// page image to join them.
+    pub fn is_fragmented(&self, len: usize) -> bool {
+        let size = aligned(len.max(SMALLEST_ROW));
+        let wasted: usize = self.holes.iter().map(|hole| usize::from(hole.len) % size).sum();
+        wasted >= (PAGE_SIZE / 3).max(size)
+    }
+
+    /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.
+    /// With `slack`, a row in the gap leaves a little room after it for a longer successor.
+    #[inline]
+    pub fn take(&mut self, page: &Page<'_>, len: usize, slack: bool) -> Option<Place> {
+        let (size, gap) = (aligned(len), self.gap()?);
+        let start = match self.take_hole(size) {
+            Some(start) => start,
+            None => {
+                let spare = gap.checked_sub(size)?;
+                let extra = if slack { size / SLACK_DIVISOR / 8 * 8 } else { 0 };
+                // Slack never costs the room for one more row.
+                self.upper -= size + if spare % (size + LINE_SIZE) >= extra { extra } else { 0 };
+                self.upper
+            }
+        };
+        let line = self.next_line;
+        let last_line = line > self.lines;
+        self.lines = self.lines.max(line);
+        if last_line {
+            self.next_line += 1;
+        } else {
+            self.seek_line(page, line + 1);
+        }
+        Some(Place { line, offset: Offset::from_bytes(start), last_line, lowest: start == self.upper })
+    }
+
+    #[inline]
+    fn take_hole(&mut self, size: usize) -> Option<usize> {
+        let mut best: Option<(usize, u16)> = None;
+        for (index, hole) in self.holes.iter().enumerate().rev() {
+            if hole.holds(size) && best.is_none_or(|(_, len)| hole.len < len) {
+                best = Some((index, hole.len));
+                if usize::from(hole.len) == size {
+                    break;
+                }
+            }
+        }
+        let index = best?.0;
+        let hole = &mut self.holes[index];
+        hole.len -= size as u16;
+        self.hole_bytes -= size;
+        let start = usize::from(hole.start + hole.len);
+        if !hole.holds(SMALLEST_ROW) {
+            self.hole_bytes -= usize::from(self.holes.swap_remove(index).len);
+        }
+        Some(start)
+    }
+}
+
+impl Hole {
+    #[inline]
+    fn holds(self, size: usize) -> bool {
+        usize::from(self.len) >= size
+    }
+}
+
+fn set_bits(words: &[u64]) -> impl Iterator<Item = usize> {
+    words.iter().enumerate().flat_map(|(index, &word)| {
+        let nonzero = |word: u64| (word != 0).then_some(word);
+        std::iter::successors(nonzero(word), move |&rest| nonzero(rest & (rest - 1)))
+            .map(move |rest| index * 64 + rest.trailing_zeros() as usize)
+    })
+}
+
+/// Names a row that shares bytes with an earlier one.
+#[cold]
+fn overlap(page: &Page<'_>) -> Damage {
+    let extent = |line| match page.pointer(line) {
+        Pointer::Row { offset, len } => usize::from(offset)..usize::from(offset) + usize::from(len),
+        _ => 0..0,
+    };
+    let clash = |a: Line, b: Line| extent(a).start < extent(b).end && extent(b).start < extent(a).end;
+    let line = (1..=page.lines()).find(|&line| (1..line).any(|earlier| clash(earlier, line)));
+    line.map_or(Damage::Header, Damage::Overlap)
+}
