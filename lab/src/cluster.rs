@@ -24,6 +24,7 @@ pub struct Cluster {
     install: Install,
     dir: TempDir,
     postmaster: Option<Postmaster>,
+    small_writes: bool,
 }
 
 /// Files.
@@ -32,7 +33,7 @@ impl Cluster {
     pub fn empty(install: Install) -> Self {
         let dir = TempDir::with_prefix("wal_delta-lab-").expect("a temporary directory");
         account::hand_over(dir.path());
-        Self { install, dir, postmaster: None }
+        Self { install, dir, postmaster: None, small_writes: crate::env_or("LAB_SMALL_WRITES", 0) != 0 }
     }
 
     /// The installation that runs this cluster.
@@ -130,7 +131,18 @@ impl Cluster {
         // On the command line, these outrank whatever a backup of another cluster brought along.
         postgres.args(["-c", "listen_addresses=", "-p", &PORT.to_string(), "-k"]).arg(self.dir());
         postgres.stdin(Stdio::null()).stdout(log.try_clone().expect("a second handle")).stderr(log);
+        if self.small_writes {
+            let library = self.install.pkglibdir.join("wal_delta_writes.so");
+            // The loader would only warn, and run the server without it.
+            assert!(library.exists(), "{} is not installed", library.display());
+            postgres.env("LD_PRELOAD", library);
+        }
         self.postmaster = Some(Postmaster::spawn(&mut postgres));
+    }
+
+    /// Chooses whether the server preloads `wal_delta_writes.so` from its next start on.
+    pub fn set_small_writes(&mut self, on: bool) {
+        self.small_writes = on;
     }
 
     /// Whether the postmaster is alive.

@@ -22,6 +22,7 @@
 //! | `PG_CONFIG` | the installation to run; `make stage` prints one that has the extension | `pg_config` |
 //! | `LAB_ACCESS_METHOD` | what [`access_method`] returns; with `heap` the extension is not loaded | `wal_delta` |
 //! | `LAB_KEEP` | if set, a failed test leaves its clusters' directories behind | |
+//! | `LAB_SMALL_WRITES` | with 1, every server preloads `wal_delta_writes.so` | 0 |
 //! | `LAB_SEED` | what [`seed`] returns | random |
 #![forbid(unsafe_code)]
 
