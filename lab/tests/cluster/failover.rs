@@ -1,0 +1,104 @@
+//! Promotion, and bringing the old primary back with `pg_rewind`.
+
+use lab::{Builder, Cluster, Run, Sql};
+
+use crate::support::{Disk, Ledger, Load, cramped_server, restartpoint, server};
+
+with_and_without_checksums!(promotion, rewind, rewind_undoes_hints);
+
+/// The new primary crashes soon after. It may not have finished a checkpoint of its own by then.
+fn promotion(checksums: bool) {
+    let mut primary = cramped_server(checksums).start();
+    let ledger = Ledger::create(&primary);
+    let mut standby = primary.standby();
+    primary.set("synchronous_standby_names", "*");
+    primary.reload();
+    primary.wait_for_query("SELECT sync_state = 'sync' FROM pg_stat_replication");
+
+    let load = Load::start(&ledger, &primary);
+    load.advance(300);
+    load.crash(&mut primary);
+    standby.promote();
+    ledger.check(&standby);
+
+    let load = Load::start(&ledger, &standby);
+    let redo = |cluster: &Cluster| control_data(cluster, "REDO location");
+    let redo_when_watched = redo(&standby);
+    let mut disk = Disk::watch(&ledger, &standby);
+    load.advance(300);
+    load.crash(&mut standby);
+    // The checkpoint that promotion asks for is spread over a day, unless it finds next to nothing to write.
+    if redo(&standby) == redo_when_watched {
+        disk.tear(&standby);
+    }
+    standby.start();
+    ledger.check(&standby);
+}
+
+fn rewind(checksums: bool) {
+    let mut old = rewindable(cramped_server(checksums), checksums).start();
+    let ledger = Ledger::create(&old);
+    let new = old.standby();
+
+    // The old primary goes on after the promotion, and all of that must be undone.
+    let load = Load::start(&ledger, &old);
+    load.advance(150);
+    restartpoint(&new, &old);
+    load.advance(150);
+    new.promote();
+    load.advance(200);
+    load.crash(&mut old);
+    let abandoned = ledger.confirmed();
+    assert!(!ledger.check_allowing_loss(&new).includes(abandoned));
+
+    ledger.work(&new, 100);
+    rewind_and_follow(&mut old, &new);
+    ledger.work(&new, 100);
+    old.catch_up(&new);
+    ledger.check(&old);
+}
+
+/// `pg_rewind` copies only the pages that records name. A hint that reached the disk without one would
+/// outlive the commit that it stands for (R6).
+fn rewind_undoes_hints(checksums: bool) {
+    let mut old = rewindable(server(checksums), checksums).set("autovacuum", "off").start();
+    old.run("CREATE TABLE t AS SELECT id FROM generate_series(1, 2000) id");
+    let new = old.standby();
+    let all_rows = "SELECT id FROM t ORDER BY id";
+    let before = old.connect().lines(all_rows);
+
+    let mut undone = old.connect();
+    undone.run("BEGIN; DELETE FROM t WHERE id % 500 = 1; INSERT INTO t VALUES (0)");
+    restartpoint(&new, &old);
+    new.promote();
+    undone.run("COMMIT");
+    assert_ne!(undone.lines(all_rows), before);
+    old.stop();
+
+    rewind_and_follow(&mut old, &new);
+    assert_eq!(old.connect().lines(all_rows), before);
+    old.promote();
+    assert_eq!(old.connect().lines(all_rows), before);
+    old.verify_tables();
+}
+
+fn rewindable(builder: Builder, checksums: bool) -> Builder {
+    builder.set("wal_log_hints", if checksums { "off" } else { "on" })
+}
+
+fn rewind_and_follow(old: &mut Cluster, new: &Cluster) {
+    // Until this, the control file of the new primary does not show its timeline.
+    new.run("CHECKPOINT");
+    old.tool("pg_rewind")
+        .args(["--no-sync", "--source-server", &new.conninfo(), "--target-pgdata"])
+        .arg(old.data_dir())
+        .run();
+    old.follow(new);
+    old.start();
+    old.catch_up(new);
+}
+
+fn control_data(cluster: &Cluster, field: &str) -> String {
+    let report = cluster.tool("pg_controldata").run();
+    report.lines().find(|line| line.contains(field)).expect("pg_controldata prints the field").to_owned()
+}

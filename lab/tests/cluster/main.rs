@@ -1,0 +1,31 @@
+//! Tests on real servers: crashes, standbys, backups and damage. One binary, to link once.
+
+/// Makes two tests of each `fn(checksums: bool)`.
+macro_rules! with_and_without_checksums {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn with_checksums() {
+                super::$test(true);
+            }
+
+            #[test]
+            fn without_checksums() {
+                super::$test(false);
+            }
+        }
+    )+};
+}
+
+mod backup;
+mod checkpoint_race;
+mod crash;
+mod damage;
+mod failover;
+mod interruption;
+mod pgbackrest;
+mod preload;
+mod small_writes;
+mod standby;
+mod support;
+mod sysbench;

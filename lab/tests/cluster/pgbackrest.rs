@@ -1,0 +1,73 @@
+//! Backup and restore with pgBackRest, which reads pages itself and checks their checksums.
+
+use std::process::Command;
+
+use lab::{Cluster, Install, Run};
+
+use crate::support::{Ledger, Load, cramped_server};
+
+with_and_without_checksums!(full_and_incremental);
+
+/// The first release of pgBackRest 2 that knows each major. It refuses any newer server.
+const FIRST_RELEASE_FOR: [(u32, u32); 4] = [(15, 41), (16, 48), (17, 53), (18, 56)];
+
+fn full_and_incremental(checksums: bool) {
+    if !knows(Install::from_env().major) {
+        return eprintln!("skipped: this pgBackRest is older than the server");
+    }
+    let mut primary = cramped_server(checksums).start();
+    let dir = primary.dir().display().to_string();
+    let config = primary.write_file(
+        "pgbackrest.conf",
+        format!(
+            "[global]
+repo1-path={dir}/repository
+repo1-bundle=y
+repo1-retention-full=1
+lock-path={dir}/locks
+spool-path={dir}/spool
+log-level-file=off
+log-level-stderr=off
+compress-type=lz4
+start-fast=y
+
+[lab]
+pg1-path={dir}/data
+pg1-socket-path={dir}
+pg1-user=postgres
+"
+        ),
+    );
+    let options = [format!("--config={}", config.display()), "--stanza=lab".to_owned()];
+    let pgbackrest = |cluster: &Cluster, args: &[&str]| {
+        let warnings = cluster.command("pgbackrest").args(&options).args(args).run();
+        assert!(!warnings.contains("checksum"), "{warnings}");
+    };
+    pgbackrest(&primary, &["stanza-create"]);
+    primary.set("archive_mode", "on");
+    primary.set("archive_command", &format!("pgbackrest {} archive-push %p", options.join(" ")));
+    primary.restart();
+    let ledger = Ledger::create(&primary);
+
+    let load = Load::start(&ledger, &primary);
+    pgbackrest(&primary, &["backup", "--type=full"]);
+    load.advance(100);
+    pgbackrest(&primary, &["backup", "--type=incr"]);
+    load.advance(100);
+    load.stop();
+    primary.archive_wal();
+
+    let mut restored = Cluster::empty(primary.install().clone());
+    let target = format!("--pg1-path={}", restored.data_dir().display());
+    pgbackrest(&restored, &["restore", "--archive-mode=off", &target]);
+    restored.start();
+    restored.wait_for_query("SELECT NOT pg_is_in_recovery()");
+    ledger.check(&restored);
+}
+
+fn knows(major: u32) -> bool {
+    let version = Command::new("pgbackrest").arg("version").run();
+    let release: u32 =
+        version.trim().split('.').nth(1).and_then(|it| it.parse().ok()).expect("pgBackRest 2.NN");
+    FIRST_RELEASE_FOR.iter().any(|&(known, since)| known == major && release >= since)
+}
