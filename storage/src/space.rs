@@ -6,6 +6,8 @@ use crate::page::{
 };
 use crate::tuple::{HEADER_SIZE, aligned};
 
+/// What the free space map is told of an empty page: the least that satisfies any request.
+pub const EMPTY_PAGE: usize = MAX_ROW_SIZE + 8;
 const SMALLEST_ROW: usize = aligned(HEADER_SIZE);
 /// The default reserve is kept only where it costs at most this much of a page.
 const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
@@ -182,7 +184,7 @@ impl Space {
     /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count
     /// in full, since a row may fit any of them; an insert that then fails corrects the map.
     pub fn advertised(&self) -> usize {
-        if self.lines == 0 { MAX_ROW_SIZE + 8 } else { self.total() }
+        if self.lines == 0 { EMPTY_PAGE } else { self.total() }
     }
 
     /// Whether so much space is in holes too small for a row of `len` bytes that it is worth a
