@@ -63,7 +63,7 @@ FOR_MAJOR = --target-dir '$(BUILD_DIR)' --no-default-features --features pg$(MAJ
 # Naming lab resolves dependencies' features as `cargo test` does, which saves building pgrx twice.
 CHECKED_BUILD = $(FOR_MAJOR) --profile checked -p wal_delta -p lab
 TEST_BUILD = $(CHECKED_BUILD) --features pg_test
-RELEASE_BUILD = $(FOR_MAJOR) --profile $(CARGO_PROFILE) -p wal_delta
+RELEASE_BUILD = $(FOR_MAJOR) --profile $(CARGO_PROFILE) -p wal_delta $(if $(FEATURES),--features $(FEATURES))
 
 # conda-forge's headers of 18 include <xlocale.h>, which glibc has dropped and whose contents are not needed.
 ifneq ($(shell grep -s 'define HAVE_XLOCALE_H' '$(includedir_server)/pg_config.h'),)
@@ -134,6 +134,7 @@ test-server: test-pg test-regress test-isolation test-cluster
 
 test-unit:
 	$(CARGO) test --profile checked -p wal_delta_storage -p wal_delta_writes -- $(TEST)
+	$(CARGO) test $(LAB) --features bench --bin bench -- $(TEST)
 
 test-pg: stage
 	$(STAGED) $(CARGO) test --lib $(TEST_BUILD) -- $(TEST)
@@ -150,9 +151,20 @@ test-cluster: stage
 run-demo: stage-release
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --bin demo
 
+# docs/benchmark.md explains ONLY, QUICK and BENCH_FLAGS. The ordinary library is built last, so that it is
+# the one left for `make install`.
+NO_HINT = $(if $(ONLY),$(findstring loads,$(ONLY)),yes)
+.PHONY: bench
+bench:
+	$(if $(NO_HINT),@$(MAKE) -s stage-release STAGE='$(STAGE)-no-hint' FEATURES=no_insert_hint >/dev/null)
+	@$(MAKE) -s stage-release >/dev/null
+	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --features bench --bin bench -- \
+		--out '$(CARGO_TARGET_DIR)/bench' $(if $(ONLY),--only '$(ONLY)') $(if $(QUICK),--quick) $(BENCH_FLAGS) \
+		$(if $(NO_HINT),--no-hint-pg-config '$(abspath $(STAGE)-no-hint)/release$(bindir)/pg_config')
+
 lint: lint-major
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --profile checked --workspace --exclude wal_delta --all-targets -- -D warnings
+	$(CARGO) clippy --profile checked --workspace --exclude wal_delta --features lab/bench --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*
 
 # Both with and without the test-only code, since each can leave something of the other unused.

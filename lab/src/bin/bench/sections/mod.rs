@@ -1,0 +1,56 @@
+//! The parts of the benchmark that can be run one by one.
+
+mod loads;
+mod maintenance;
+mod redo;
+mod scans;
+mod size;
+mod small_writes;
+mod throughput;
+mod updates;
+
+use crate::case::Bench;
+
+pub struct Section {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&mut Bench),
+}
+
+/// It takes hours, so it runs only when it is named.
+const LONG_CHECKPOINTS: &str = "long-checkpoints";
+
+impl Section {
+    pub fn is_among(&self, names: &[String]) -> bool {
+        if names.is_empty() {
+            self.name != LONG_CHECKPOINTS
+        } else {
+            names.iter().any(|name| name == self.name)
+        }
+    }
+}
+
+const fn section(name: &'static str, about: &'static str, run: fn(&mut Bench)) -> Section {
+    Section { name, about, run }
+}
+
+pub const SECTIONS: &[Section] = &[
+    section("oltp", "WAL of single-row updates", |bench| updates::single_row(bench, "oltp-")),
+    section("toast", "WAL of updates to large values", |bench| updates::single_row(bench, "toast-")),
+    section("logical", "WAL with wal_level = logical", |bench| updates::single_row(bench, "logical-")),
+    section("curve", "WAL by updates per page per checkpoint", updates::curve),
+    section("bulk", "updates of every row", updates::bulk),
+    section("loads", "COPY, CREATE TABLE AS, and inserts into vacuumed pages", loads::run),
+    section("scans", "sequential, index, index-only and bitmap scans", scans::run),
+    section("pgbench", "TPC-B with fsync and frequent checkpoints", throughput::pgbench),
+    section("slow-standby", "TPC-B with a synchronous standby at 10 Mbit/s", throughput::slow_standby),
+    section("sysbench", "sysbench's OLTP tests", throughput::sysbench),
+    section("freeze", "VACUUM FREEZE after a checkpoint", maintenance::freeze),
+    section("first-scan", "the first scan after a load and a checkpoint", maintenance::first_scan),
+    section("recovery", "crash recovery", redo::recovery),
+    section("replay", "a standby's replay of tables that are not cached", redo::replay),
+    section("size", "table size after a load and after updates", size::run),
+    section("growth", "time per row and memory at ten times the rows", maintenance::growth),
+    section("small-writes", "TPC-B with and without wal_delta_writes.so", small_writes::run),
+    section(LONG_CHECKPOINTS, "TPC-B at scale 300 with 15-minute checkpoints", throughput::long_checkpoints),
+];

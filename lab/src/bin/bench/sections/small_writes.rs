@@ -1,0 +1,60 @@
+//! What `wal_delta_writes.so` saves.
+
+use crate::case::{Bench, Sample, Variant};
+use crate::meter::{self, Usage, WAL};
+use crate::pgbench;
+use crate::report::Goal;
+use crate::sections::throughput::{SERVER_CPU, TPS};
+use crate::server::{self, Server};
+
+const VARIANTS: [Variant; 3] = [Variant::WalDelta, Variant::WalDeltaAgain, Variant::SmallWrites];
+const HANDED: &str = "passed to write calls, B/op";
+const SERVER_READS: &str = "server's device reads, B/op";
+
+pub fn run(bench: &mut Bench) {
+    let (scale, seconds) = (bench.size(32, 2), bench.seconds(20));
+    let mut builder = server::builder().set("fsync", "on");
+    let mut conditions = format!("scale {scale}, {seconds} s, {} tables", lab::access_method());
+    if lab::access_method() == "heap" {
+        // Heap's commits just after a checkpoint are not small ones.
+        builder = builder.set("full_page_writes", "off");
+        conditions += ", full_page_writes off";
+    }
+    let mut server = Server::start(bench, builder);
+    // The load leaves recycled segments behind, so the runs do not pay for creating any.
+    pgbench::set_up(&server, Variant::WalDelta, scale);
+
+    for clients in [1, 4, 32] {
+        let goals = [Goal::at_most(HANDED, 0.65), Goal::at_most(SERVER_READS, 1.0), Goal::at_least(TPS, 1.0)];
+        let goals = goals.map(|goal| goal.of(Variant::SmallWrites).against(Variant::WalDelta));
+        let case = bench.case(&format!("clients={clients}"), &conditions).variants(&VARIANTS).rounds(5);
+        case.goals(goals.into_iter().filter(|_| clients <= 4)).run(|variant| {
+            server.set_small_writes(variant == Variant::SmallWrites);
+            server.restart();
+            trial(&server, clients, seconds)
+        });
+    }
+}
+
+fn trial(server: &Server, clients: usize, seconds: u32) -> Sample {
+    meter::flush(&server.data_dir());
+    let device = server.device_of("pg_wal");
+    let (wal_before, usage_before, traffic_before) =
+        (server.wal_position(), Usage::of(server), device.traffic());
+    let run = pgbench::run_timed(server, clients, seconds);
+    let (traffic, usage) = (device.traffic(), Usage::of(server));
+
+    let mut totals = vec![
+        (WAL, (server.wal_position() - wal_before) as f64),
+        (HANDED, usage.handed_to_kernel - usage_before.handed_to_kernel),
+        (SERVER_READS, usage.read_from_device - usage_before.read_from_device),
+        (SERVER_CPU, (usage.cpu_seconds - usage_before.cpu_seconds) * 1e6),
+    ];
+    if let Some(((read_before, written_before), (read, written))) = traffic_before.zip(traffic) {
+        totals.push(("WAL's device written, B/op", written - written_before));
+        totals.push(("WAL's device read, B/op", read - read_before));
+    }
+    let per_commit =
+        totals.into_iter().map(|(metric, total)| (metric, total / run.transactions.len() as f64));
+    [(TPS, run.per_second)].into_iter().chain(per_commit).collect()
+}

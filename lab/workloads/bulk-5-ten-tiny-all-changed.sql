@@ -1,0 +1,16 @@
+-- about: ten tiny fields, all changed
+-- transactions: 1
+-- rows: 100000
+-- checkpoint: no
+-- target: 98
+CREATE TABLE t (
+  c1 int, c2 int, c3 int, c4 int, c5 int, c6 int, c7 int, c8 int,
+  c9 int, c10 int
+) :storage;
+INSERT INTO t SELECT
+  i * 1, i * 2, i * 3, i * 4, i * 5, i * 6, i * 7, i * 8, i * 9, i * 10
+FROM generate_series(1, :rows) i;
+-- run
+UPDATE t SET
+  c1 = c1 + 1, c2 = c2 + 1, c3 = c3 + 1, c4 = c4 + 1, c5 = c5 + 1, c6 = c6 + 1,
+  c7 = c7 + 1, c8 = c8 + 1, c9 = c9 + 1, c10 = c10 + 1;
