@@ -9,7 +9,8 @@ use crate::server::{self, Server};
 
 const VARIANTS: [Variant; 3] = [Variant::WalDelta, Variant::WalDeltaAgain, Variant::SmallWrites];
 const HANDED: &str = "passed to write calls, B/op";
-const SERVER_READS: &str = "server's device reads, B/op";
+const DEVICE_WRITTEN: &str = "WAL's device written, B/op";
+const DEVICE_READ: &str = "WAL's device read, B/op";
 
 pub fn run(bench: &mut Bench) {
     let (scale, seconds) = (bench.size(32, 2), bench.seconds(20));
@@ -24,11 +25,16 @@ pub fn run(bench: &mut Bench) {
     // The load leaves recycled segments behind, so the runs do not pay for creating any.
     pgbench::set_up(&server, Variant::WalDelta, scale);
 
+    let mut goals = vec![Goal::at_most(HANDED, 0.65), Goal::at_least(TPS, 1.0)];
+    // On a device that holds anything else, the counters say little.
+    if bench.options.wal_dir.is_some() && server.device_of("pg_wal").traffic().is_some() {
+        goals.extend([Goal::at_most(DEVICE_WRITTEN, 0.65), Goal::at_most(DEVICE_READ, 1.0)]);
+    }
+
     for clients in [1, 4, 32] {
-        let goals = [Goal::at_most(HANDED, 0.65), Goal::at_most(SERVER_READS, 1.0), Goal::at_least(TPS, 1.0)];
-        let goals = goals.map(|goal| goal.of(Variant::SmallWrites).against(Variant::WalDelta));
+        let goals = goals.iter().map(|goal| goal.clone().of(Variant::SmallWrites).against(Variant::WalDelta));
         let case = bench.case(&format!("clients={clients}"), &conditions).variants(&VARIANTS).rounds(5);
-        case.goals(goals.into_iter().filter(|_| clients <= 4)).run(|variant| {
+        case.goals(goals.filter(|_| clients <= 4)).run(|variant| {
             server.set_small_writes(variant == Variant::SmallWrites);
             server.restart();
             trial(&server, clients, seconds)
@@ -47,12 +53,11 @@ fn trial(server: &Server, clients: usize, seconds: u32) -> Sample {
     let mut totals = vec![
         (WAL, (server.wal_position() - wal_before) as f64),
         (HANDED, usage.handed_to_kernel - usage_before.handed_to_kernel),
-        (SERVER_READS, usage.read_from_device - usage_before.read_from_device),
         (SERVER_CPU, (usage.cpu_seconds - usage_before.cpu_seconds) * 1e6),
     ];
     if let Some(((read_before, written_before), (read, written))) = traffic_before.zip(traffic) {
-        totals.push(("WAL's device written, B/op", written - written_before));
-        totals.push(("WAL's device read, B/op", read - read_before));
+        totals.push((DEVICE_WRITTEN, written - written_before));
+        totals.push((DEVICE_READ, read - read_before));
     }
     let per_commit =
         totals.into_iter().map(|(metric, total)| (metric, total / run.transactions.len() as f64));
