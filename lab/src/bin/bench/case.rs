@@ -1,12 +1,14 @@
 //! Running the variants of one case in alternation.
 
+use std::cell::OnceCell;
 use std::io::IsTerminal;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
-use crate::report::{CaseResult, Goal};
+use crate::report::{CaseResult, Goal, Report};
+use crate::server::Compression;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,16 +68,23 @@ pub type Sample = Vec<(&'static str, f64)>;
 /// One section's run.
 pub struct Bench<'a> {
     pub options: &'a Options,
+    /// Known once a server has started.
+    pub compression: OnceCell<Compression>,
     cases: Vec<CaseResult>,
 }
 
 impl<'a> Bench<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, cases: Vec::new() }
+        Self { options, compression: OnceCell::new(), cases: Vec::new() }
     }
 
-    pub fn into_cases(self) -> Vec<CaseResult> {
-        self.cases
+    pub fn into_report(self, section: &str) -> Report {
+        Report::new(
+            section,
+            self.options.quick,
+            self.compression.into_inner().unwrap_or_default(),
+            self.cases,
+        )
     }
 
     /// Chooses by `--quick`.

@@ -8,7 +8,8 @@ use svg::node::element::{Circle, Line, Polyline, Rectangle, Text};
 
 use crate::case::Variant;
 use crate::meter::WAL;
-use crate::report::{CaseResult, Report, figure};
+use crate::report::{CaseResult, Report};
+use crate::server::Compression;
 
 const WIDTH: f64 = 860.0;
 /// Below the title and the legend.
@@ -84,6 +85,7 @@ fn frame(title: &str, reports: &[Report], height: f64) -> Document {
     if let Some(report) = reports.iter().find(|report| report.access_method != lab::EXTENSION) {
         conditions += &format!("; {} stands in for wal_delta", report.access_method);
     }
+    let Compression { wal, toast } = &reports[0].tuned_heap;
     Document::new()
         .set("viewBox", (0.0, 0.0, WIDTH, height))
         .set("font-family", "sans-serif")
@@ -94,7 +96,12 @@ fn frame(title: &str, reports: &[Report], height: f64) -> Document {
         .add(rectangle(16.0, 54.0, 10.0, 10.0, SERIES[1].1))
         .add(text(30.0, 63.0, "start", "wal_delta"))
         .add(rectangle(110.0, 54.0, 10.0, 10.0, SERIES[0].1))
-        .add(text(124.0, 63.0, "start", "tuned heap: fillfactor 85, wal_compression zstd, lz4 TOAST"))
+        .add(text(
+            124.0,
+            63.0,
+            "start",
+            format!("tuned heap: fillfactor 85, wal_compression {wal}, {toast} TOAST"),
+        ))
 }
 
 fn bars(reports: &[Report]) -> Document {
@@ -118,7 +125,7 @@ fn bars(reports: &[Report]) -> Document {
             let gain = gain(case, variant);
             let (left, right) = (x(gain.min(1.0)), x(gain.max(1.0)));
             chart = chart.add(rectangle(left, y, right - left, BAR, colour));
-            chart = chart.add(text(right + 4.0, y + 10.0, "start", format!("{}×", figure(gain))));
+            chart = chart.add(text(right + 4.0, y + 10.0, "start", format!("{gain:.1}×")));
             y += BAR;
         }
     }
@@ -150,7 +157,7 @@ fn curve(report: &Report) -> Document {
             let (x, y) = (x(index).round(), y(gain).round());
             points.push((x, y));
             chart = chart.add(Circle::new().set("cx", x).set("cy", y).set("r", 4).set("fill", colour));
-            chart = chart.add(text(x, y + label_offset, "middle", format!("{}×", figure(gain))));
+            chart = chart.add(text(x, y + label_offset, "middle", format!("{gain:.1}×")));
         }
         let line = Polyline::new().set("points", points).set("fill", "none");
         chart = chart.add(line.set("stroke", colour).set("stroke-width", 2));

@@ -18,7 +18,6 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
 use crate::case::Bench;
-use crate::report::Report;
 use crate::sections::SECTIONS;
 
 /// Measures wal_delta against heap on throwaway clusters of the installation that PG_CONFIG names.
@@ -64,7 +63,7 @@ fn main() -> std::io::Result<()> {
         println!("\n== {}: {} ==", section.name, section.about);
         let mut bench = Bench::new(&options);
         (section.run)(&mut bench);
-        let report = Report::new(section.name, options.quick, bench.into_cases());
+        let report = bench.into_report(section.name);
         if !report.cases.is_empty() {
             report.save(&options.out)?;
         }

@@ -10,6 +10,7 @@ use procfs::{CpuInfo, Current, Meminfo};
 use serde::{Deserialize, Serialize};
 
 use crate::case::{Sample, Variant};
+use crate::server::Compression;
 
 /// One section's results, with what is needed to read them later.
 #[derive(Serialize, Deserialize)]
@@ -20,12 +21,13 @@ pub struct Report {
     pub postgres_major: u32,
     /// What ran as wal_delta; `LAB_ACCESS_METHOD` can put heap there.
     pub access_method: String,
+    pub tuned_heap: Compression,
     pub quick: bool,
     pub cases: Vec<CaseResult>,
 }
 
 impl Report {
-    pub fn new(section: &str, quick: bool, cases: Vec<CaseResult>) -> Self {
+    pub fn new(section: &str, quick: bool, tuned_heap: Compression, cases: Vec<CaseResult>) -> Self {
         Self {
             section: section.to_owned(),
             command: ["bench".to_owned()]
@@ -36,6 +38,7 @@ impl Report {
             hardware: hardware().unwrap_or_else(|| "unknown hardware".to_owned()),
             postgres_major: lab::Install::from_env().major,
             access_method: lab::access_method(),
+            tuned_heap,
             quick,
             cases,
         }
@@ -147,7 +150,7 @@ impl Display for CaseResult {
 }
 
 /// About three significant digits, and all of a whole number's.
-pub fn figure(value: f64) -> String {
+fn figure(value: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|&&limit| value != 0.0 && value.abs() < limit).count();
     format!("{value:.decimals$}")
 }

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use lab::{Builder, Cluster, Sql};
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::case::{Bench, Variant};
@@ -30,8 +31,31 @@ pub fn builder() -> Builder {
         .fold(Cluster::builder().stock_settings(), |builder, (name, value)| builder.set(name, value))
 }
 
+/// Tuned heap's compression methods. A server built without zstd or lz4 has only pglz.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Compression {
+    pub wal: String,
+    pub toast: String,
+}
+
+impl Compression {
+    fn best_of(cluster: &Cluster) -> Self {
+        let best = |setting: &str, method: &str| {
+            let offered =
+                format!("SELECT '{method}' = ANY (enumvals) FROM pg_settings WHERE name = '{setting}'");
+            if cluster.value(&offered) {
+                return method.to_owned();
+            }
+            println!("This server has no {method}, so tuned heap's {setting} is pglz.");
+            "pglz".to_owned()
+        };
+        Self { wal: best("wal_compression", "zstd"), toast: best("default_toast_compression", "lz4") }
+    }
+}
+
 pub struct Server {
     cluster: Cluster,
+    compression: Compression,
     /// After the cluster, so that it is removed once the server has stopped.
     _wal_dir: Option<TempDir>,
 }
@@ -49,14 +73,15 @@ impl Server {
         }
         let cluster = builder.start();
         cluster.run(&format!("SET search_path = public; {}", crate::workload::helper_functions()));
-        Self { cluster, _wal_dir: wal_dir }
+        let compression = bench.compression.get_or_init(|| Compression::best_of(&cluster)).clone();
+        Self { cluster, compression, _wal_dir: wal_dir }
     }
 
     /// Drops the last trial's tables, takes on the variant's settings, and checkpoints.
     pub fn reset(&self, variant: Variant) {
         let tuned = variant == Variant::TunedHeap;
-        self.set("wal_compression", if tuned { "zstd" } else { "off" });
-        self.set("default_toast_compression", if tuned { "lz4" } else { "pglz" });
+        self.set("wal_compression", if tuned { &self.compression.wal } else { "off" });
+        self.set("default_toast_compression", if tuned { &self.compression.toast } else { "pglz" });
         self.set("default_table_access_method", &variant.access_method());
         self.reload();
         self.run("DROP SCHEMA IF EXISTS work CASCADE; CREATE SCHEMA work");

@@ -59,7 +59,8 @@ pub fn run(bench: &mut Bench) {
 fn create(server: &Server, variant: Variant, rows: u64) {
     let (table, access_method) = (table(variant), variant.access_method());
     server.run(&format!(
-        "CREATE TABLE {table} (key int, amount int, filler char(88)) USING {access_method} WITH (fillfactor = 100);
+        "CREATE TABLE {table} (key int, amount int, filler char(88))
+             USING {access_method} WITH (fillfactor = 100);
          CREATE INDEX ON {table} (key);
          INSERT INTO {table} SELECT i * 7919::bigint % {rows}, i, '' FROM generate_series(1, {rows}) i"
     ));
