@@ -80,7 +80,7 @@ pub fn plan(
                 target = Some(if stored.row.header().is_heap_only() { Pointer::Unused } else { vacated });
             }
             match target {
-                Some(_) => pruning.remove(&stored, verdict.life),
+                Some(_) => pruning.remove(&stored, verdict),
                 None => pruning.keep(&stored, verdict),
             }
         }
@@ -126,10 +126,11 @@ fn shorten_chain(
 }
 
 impl Pruning {
-    fn remove(&mut self, stored: &Stored<'_>, life: Life) {
+    fn remove(&mut self, stored: &Stored<'_>, verdict: Verdict) {
         self.removed += 1;
         self.digest = self.digest.wrapping_sub(digest::of_stored(stored));
-        if let Life::Deleted(xid) | Life::Deleting(xid) = life {
+        // A version that goes only because a later one is dead adds nothing: its deleter committed first.
+        if let Verdict { life: Life::Deleted(xid), dead: true, .. } = verdict {
             self.horizon = self.horizon.newest(xid);
         }
     }
