@@ -1,0 +1,79 @@
+//! Finding columns in rows laid out as PostgreSQL does.
+
+use wal_delta_storage::columns::Column::{Absent, At, Malformed, Null};
+use wal_delta_storage::columns::{Column, Cursor, Layout, anchors, is_on_disk};
+use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
+
+const BOOL: Layout = Layout { len: 1, align: 1 };
+const INT: Layout = Layout { len: 4, align: 4 };
+const BIGINT: Layout = Layout { len: 8, align: 8 };
+const TEXT: Layout = Layout { len: -1, align: 4 };
+const CSTRING: Layout = Layout { len: -2, align: 1 };
+
+/// A row of at most eight columns, whose data therefore starts at byte 24.
+fn row(columns: u16, present: Option<u8>, data: &[u8]) -> Vec<u8> {
+    let mut head = [0; HEADER_SIZE];
+    Header::with_shape(columns, present.map_or(0, |_| info::HAS_NULL)).write(&mut head);
+    [&head[..], &[present.unwrap_or(0)], data].concat()
+}
+
+fn columns<const N: usize>(row: &[u8], layouts: [Layout; N]) -> [Column; N] {
+    let mut cursor = Cursor::new(Row::new(row).unwrap());
+    layouts.map(|layout| cursor.step(layout))
+}
+
+#[test]
+fn fixed_columns_are_aligned() {
+    assert_eq!(columns(&row(3, None, &[1; 16]), [BOOL, INT, BIGINT]), [At(24..25), At(28..32), At(32..40)]);
+}
+
+#[test]
+fn only_a_long_varlena_header_is_padded() {
+    let row = row(4, None, b"\x01\x09abc\0\0\0\x18\0\0\0xyname\0");
+    assert_eq!(columns(&row, [BOOL, TEXT, TEXT, CSTRING]), [At(24..25), At(25..29), At(32..38), At(38..43)]);
+}
+
+#[test]
+fn a_long_header_may_start_with_a_zero() {
+    let data = [&(64u32 << 2).to_le_bytes()[..], &[7; 61]].concat();
+    assert_eq!(columns(&row(2, None, &data), [TEXT, BOOL]), [At(24..88), At(88..89)]);
+}
+
+#[test]
+fn an_external_pointer_is_eighteen_unaligned_bytes() {
+    let row = row(2, None, &[&[1, 1, 18][..], &[0; 16]].concat());
+    assert_eq!(columns(&row, [BOOL, TEXT]), [At(24..25), At(25..43)]);
+    assert!(is_on_disk(&row[25..43]) && !is_on_disk(&row[24..42]));
+}
+
+#[test]
+fn nulls_take_no_room_and_later_columns_are_absent() {
+    assert_eq!(columns(&row(3, Some(0b101), &[1; 8]), [INT; 4]), [At(24..28), Null, At(28..32), Absent]);
+}
+
+#[test]
+fn the_null_bitmap_moves_the_data() {
+    assert_eq!(
+        [8, 9, 72, 73, 1600].map(|n| Header::with_shape(n, info::HAS_NULL).data_at),
+        [24, 32, 32, 40, 224]
+    );
+}
+
+#[test]
+fn nothing_is_found_after_a_column_that_passes_the_end() {
+    for (layout, data) in [(BIGINT, &b"1234"[..]), (TEXT, b"\x0fab"), (TEXT, b"\x04\0\0\0"), (CSTRING, b"ab")]
+    {
+        assert_eq!(columns(&row(2, None, data), [layout, BOOL]), [Malformed, Malformed]);
+    }
+}
+
+#[test]
+fn an_anchor_marks_each_change_of_shift() {
+    let (old, new) = (row(4, None, b"\x05a\x05b\x05c\x05d"), row(4, Some(0b1011), b"\x09aaa\x05b\x05d"));
+    let mut found = Vec::new();
+    anchors(Row::new(&old).unwrap(), Row::new(&new).unwrap(), [TEXT; 4].into_iter(), &mut found);
+    assert_eq!(
+        found.iter().map(|anchor| (anchor.source, anchor.target)).collect::<Vec<_>>(),
+        [(3, 5), (7, 7)]
+    );
+}

@@ -1,0 +1,11 @@
+//! Pages, rows and records, to the byte. `docs/format.md` describes the same.
+
+mod columns;
+mod digest;
+mod map;
+mod mask;
+mod page;
+mod records;
+mod redo;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,55 @@
+//! Masking hides what may differ between primary and standby, and no more.
+
+use crate::support::sheet::{BLOCK, Sheet, noise};
+use wal_delta_storage::ids::Tid;
+use wal_delta_storage::map;
+use wal_delta_storage::mask::{is_map_page, mask};
+use wal_delta_storage::page::{PAGE_SIZE, PageBytes};
+use wal_delta_storage::tuple::info;
+
+fn masked(bytes: &PageBytes) -> PageBytes {
+    let mut bytes = *bytes;
+    mask(&mut bytes, BLOCK);
+    bytes
+}
+
+fn one_row() -> Sheet {
+    let mut sheet = Sheet::new();
+    sheet.insert(1000, &noise(1, 10)).unwrap();
+    sheet
+}
+
+#[test]
+fn exactly_the_unlogged_bits_are_hidden() {
+    const ROW: usize = 8144;
+    let sheet = one_row();
+    for (at, bit) in (0..40).chain(ROW - 8..PAGE_SIZE).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let hidden = match at {
+            ROW..8177 => matches!((at - ROW, bit), (8..12, _) | (20, 5) | (21, 0..4)),
+            _ => matches!((at, bit), (0..10 | 20..24 | 28..8184 | 8187 | 8190.., _) | (10, 0..2)),
+        };
+        let mut changed = *sheet.bytes;
+        changed[at] ^= 1 << bit;
+        assert_eq!(masked(&changed) == masked(&sheet.bytes), hidden, "bit {bit} of byte {at}");
+    }
+}
+
+#[test]
+fn a_token_is_hidden_and_freezing_is_not() {
+    let (mut sheet, plain) = (one_row(), masked(&one_row().bytes));
+    sheet.edit(1, |header| header.ctid = Tid::speculative(5));
+    assert_eq!(masked(&sheet.bytes), plain);
+    sheet.edit(1, |header| header.infomask |= info::FROZEN);
+    assert_ne!(masked(&sheet.bytes), plain);
+}
+
+#[test]
+fn a_map_page_loses_only_its_lsn_and_checksum() {
+    let mut page = [0; PAGE_SIZE];
+    map::init(&mut page);
+    page[24..].fill(0xff);
+    let expected = page;
+    page[..10].fill(1);
+    assert!(is_map_page(&page) && !is_map_page(&one_row().bytes));
+    assert_eq!(masked(&page), expected);
+}
