@@ -1,0 +1,173 @@
+//! Changes to rows. Each states its intent to the model, then goes through the real writers.
+
+use crate::model::{Role, Version};
+use crate::server::Server;
+use crate::{BLOCKS, Breach};
+use wal_delta_storage::apply::Unlogged;
+use wal_delta_storage::ids::{Block, CommandId, Tid, Xid};
+use wal_delta_storage::locking::{Claim, Request, claim, inherited_xmax, xmax_with};
+use wal_delta_storage::page::Page;
+use wal_delta_storage::record::{InsertFlags, InsertWriter, Kind, Link, Mark, Restate, Settle, UpdatePlan};
+use wal_delta_storage::space::{Reserve, Space};
+use wal_delta_storage::tuple::{Command, HEADER_SIZE, Header, Xmax, info};
+use wal_delta_storage::xact::{Holder, LockMode};
+
+/// Later than every command that has written.
+const COMMAND: CommandId = 1000;
+
+impl Server<'_> {
+    fn unlogged(&mut self) -> Unlogged {
+        let id = self.rng.below(COMMAND as usize) as CommandId;
+        Unlogged { inserting: id, deleting: Command { id, combo: false }, token: None }
+    }
+
+    /// A page with room, or else the first that does not exist yet.
+    fn page_for(&mut self, len: usize, reserve: Reserve) -> Option<Block> {
+        let existing =
+            (0..BLOCKS).rposition(|block| !self.page(block as Block).is_new()).map_or(0, |last| last + 1);
+        let first = self.rng.below(existing);
+        let blocks = (first..existing).chain(0..first).chain(existing..BLOCKS).map(|block| block as Block);
+        blocks.into_iter().find(|&block| Space::of(&self.page(block)).unwrap().admits(len, reserve))
+    }
+
+    /// Inserts as many of the rows as one page takes, and returns where the first went.
+    pub fn insert(&mut self, xid: Xid, rows: &[(Vec<u8>, Role)], flags: InsertFlags) -> Option<Tid> {
+        let block = self.page_for(HEADER_SIZE + rows[0].0.len(), Reserve::OneRow)?;
+        let unlogged = Unlogged { token: flags.speculative.then_some(xid.0), ..self.unlogged() };
+        let (page, lsn) = (Page::new(&self.pages[block as usize]).unwrap(), self.end() + 1);
+        let (mut space, mut payload, mut first) = (Space::of(&page).unwrap(), Vec::new(), None);
+        let mut writer = InsertWriter::new(&mut payload, &page, block, xid, flags);
+        let header =
+            Header { raw_xmin: xid, ctid: Tid::INVALID, ..Header::with_shape(4, info::HAS_VARWIDTH) };
+        for (body, role) in rows {
+            let Some(place) = space.take(&page, HEADER_SIZE + body.len(), false) else { break };
+            writer.push(place, &header, body, &mut self.encoder);
+            let tid = Tid { block, line: place.line };
+            let next = (!flags.speculative).then_some(tid);
+            self.model.add(tid, Version { next, ..Version::new(tid, xid, body, role.clone(), lsn) });
+            first.get_or_insert(tid);
+        }
+        writer.finish();
+        self.log(Kind::Insert, xid, payload, block, unlogged);
+        first
+    }
+
+    pub fn settle(&mut self, xid: Xid, tid: Tid, stands: bool) {
+        let (page, row, mut payload) = (self.page(tid.block), self.row(tid), Vec::new());
+        let settle = if stands { Settle::confirm } else { Settle::abandon };
+        settle(&page, &row, false).encode(&mut payload);
+        let version = self.model.row_mut(tid);
+        (version.next, version.xmin) = (Some(tid), if stands { xid } else { Xid::INVALID });
+        self.log(
+            if stands { Kind::Confirm } else { Kind::Abandon },
+            xid,
+            payload,
+            tid.block,
+            Unlogged::default(),
+        );
+    }
+
+    /// The row's new xmax and the holds that stay, if the row can be had without waiting.
+    fn acquire(&self, tid: Tid, hold: Holder) -> Option<(Xmax, Vec<Holder>)> {
+        let request = Request { mode: hold.mode, writes: hold.writes, command: COMMAND };
+        let (Claim::Granted { others }, _) = claim(&self.row(tid).row.header(), request, &self.xacts) else {
+            return None;
+        };
+        Some((xmax_with(&others, hold, &self.xacts), others))
+    }
+
+    /// Locks the row, or deletes it if the hold writes.
+    pub fn mark(&mut self, tid: Tid, hold: Holder) {
+        let Some((xmax, others)) = self.acquire(tid, hold) else { return };
+        let link = match () {
+            () if others.iter().any(|held| held.writes) => Link::Keep,
+            () if hold.writes && self.rng.one_in(8) => Link::Moved,
+            () => Link::Own,
+        };
+        let version = self.model.row_mut(tid);
+        version.xmax = xmax;
+        if link != Link::Keep {
+            version.next = Some(if link == Link::Moved { Tid::MOVED } else { tid });
+            (version.deleter, version.hot_updated) = (hold.writes.then_some(hold.xid), false);
+        }
+        let (mut payload, unlogged) = (Vec::new(), self.unlogged());
+        Mark { line: tid.line, offset: self.row(tid).offset, xmax, link, decoded: false }
+            .encode(&mut payload);
+        self.log(if hold.writes { Kind::Delete } else { Kind::Lock }, hold.xid, payload, tid.block, unlogged);
+    }
+
+    pub fn delete(&mut self, xid: Xid, tid: Tid) {
+        self.mark(tid, Holder { xid, mode: LockMode::Exclusive, writes: true });
+    }
+
+    /// Returns the kind of record, if the row could be had and there was room.
+    pub fn update(&mut self, xid: Xid, old: Tid, body: &[u8], role: Role) -> Option<Kind> {
+        let same_key = matches!(role, Role::Plain) && !self.rng.one_in(5);
+        let mode = if same_key { LockMode::NoKeyExclusive } else { LockMode::Exclusive };
+        let (old_xmax, others) = self.acquire(old, Holder { xid, mode, writes: true })?;
+        let new_xmax = inherited_xmax(&others, &self.xacts);
+        let len = HEADER_SIZE + body.len();
+        let stays = !self.rng.one_in(4) && Space::of(&self.page(old.block)).unwrap().fits(len);
+        let block = if stays { old.block } else { self.page_for(len, Reserve::NONE)? };
+        let heap_only = same_key && block == old.block;
+
+        let epoch = self.epoch();
+        let page = Page::new(&self.pages[block as usize]).unwrap();
+        let stored = Page::new(&self.pages[old.block as usize]).unwrap().row(old.line).unwrap().unwrap();
+        let fresh = epoch.is_fresh(&stored.row.header()) || self.setup.breach == Some(Breach::StaleSource);
+        let place =
+            Space::of(&page).unwrap().take(&page, len, body.len() != stored.row.body().len()).unwrap();
+        let plan = UpdatePlan {
+            xid,
+            old: stored,
+            old_xmax,
+            delta: fresh.then_some(&[]),
+            page,
+            block,
+            place,
+            header: stored.row.header(),
+            body,
+            new_xmax,
+            heap_only,
+            decoded: false,
+        };
+        let mut payload = Vec::new();
+        let kind = plan.encode(&mut self.encoder, &mut payload);
+
+        let (new, lsn) = (Tid { block, line: place.line }, self.end() + 1);
+        self.model.add(new, Version { xmax: new_xmax, heap_only, ..Version::new(new, xid, body, role, lsn) });
+        let version = self.model.row_mut(old);
+        (version.xmax, version.deleter) = (old_xmax, Some(xid));
+        (version.next, version.hot_updated) = (Some(new), heap_only);
+
+        if self.race(kind) && self.rng.one_in(3) {
+            self.complete_checkpoint();
+        }
+        let unlogged = self.unlogged();
+        self.log_locked(kind, xid, payload, [block, old.block], unlogged);
+        self.race(kind);
+        let compared = if self.setup.breach == Some(Breach::RenewedEpoch) { self.epoch() } else { epoch };
+        if kind == Kind::Delta && !compared.covers(self.redo) && self.setup.breach != Some(Breach::NoRestate)
+        {
+            self.model.row_mut(new).written = lsn + 1;
+            let (head, body) = Restate { offset: place.offset, body }.parts();
+            self.log_locked(Kind::Restate, xid, [&head, body].concat(), [block; 2], Unlogged::default());
+        }
+        self.release(block, lsn);
+        if block != old.block {
+            self.release(old.block, lsn);
+            self.counts.add("deltas across pages", kind == Kind::Delta);
+        }
+        Some(kind)
+    }
+
+    /// Sometimes a checkpoint begins just now, and another backend renews the shared epoch.
+    fn race(&mut self, kind: Kind) -> bool {
+        let races = self.rng.one_in(if kind == Kind::Delta { 5 } else { 50 });
+        if races {
+            self.begin_checkpoint();
+            self.epoch();
+        }
+        races
+    }
+}

@@ -1,0 +1,103 @@
+//! Hints, pruning, freezing, compaction and truncation.
+
+use crate::BLOCKS;
+use crate::disk::ZEROS;
+use crate::model::Slot;
+use crate::redo::Entry;
+use crate::server::Server;
+use wal_delta_storage::apply::Unlogged;
+use wal_delta_storage::freeze::{self, Cutoffs};
+use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
+use wal_delta_storage::page::{Page, PageMut, Pointer};
+use wal_delta_storage::record::{CleanupPlan, Kind};
+use wal_delta_storage::visibility::Judge;
+use wal_delta_storage::{prune, rebuild};
+
+impl Server<'_> {
+    /// With checksums a hint waits in the buffer for the next logged change (R6).
+    pub fn set_hints(&mut self, block: Block) {
+        let before = self.pages[block as usize];
+        for stored in Page::new(&before).unwrap().rows().map(Result::unwrap) {
+            let header = stored.row.header();
+            let mut judge = Judge::new(&self.xacts, &header);
+            judge.life();
+            PageMut(&mut self.pages[block as usize])
+                .edit_header(stored.offset, |header| header.infomask |= judge.hints.0);
+        }
+        if !self.setup.checksums {
+            self.release(block, self.end() + 1);
+        }
+    }
+
+    /// A vacuum also frees dead lines and freezes.
+    pub fn prune(&mut self, block: Block, vacuum: bool) {
+        let oldest =
+            self.sessions.iter().flatten().fold(self.next_xid, |xid, session| xid.oldest(session.xid));
+        let page = Page::new(&self.pages[block as usize]).unwrap();
+        let pruning = prune::plan(page, &self.xacts, |xid| xid.precedes(oldest), !vacuum).unwrap();
+        for &(line, pointer) in &pruning.changes {
+            let slot = match pointer {
+                Pointer::Redirect(to) => Some(Slot::Redirect(to)),
+                Pointer::Dead => Some(Slot::Dead),
+                _ => None,
+            };
+            if let Some(Slot::Row(removed)) = self.model.replace(Tid { block, line }, slot) {
+                assert!(removed.is_dead(&self.xacts), "pruning removed {removed:?}");
+            }
+        }
+
+        let (table_xid, multi) = (Xid(oldest.0.wrapping_sub(1 << 20)), MultiId(1));
+        let cutoffs = Cutoffs {
+            table_xid,
+            table_multi: multi,
+            must_xid: oldest,
+            must_multi: multi,
+            may_xid: oldest,
+            may_multi: multi,
+        };
+        let mut freezes = Vec::new();
+        for survivor in pruning.survivors.iter().filter(|_| vacuum && self.rng.one_in(2)) {
+            let header = page.row(survivor.line).unwrap().unwrap().row.header();
+            let Some(freeze) = freeze::plan(&header, &cutoffs, &self.xacts).unwrap() else { continue };
+            let version = self.model.row_mut(Tid { block, line: survivor.line });
+            version.frozen |= freeze.xmin;
+            version.xmax = freeze.xmax.unwrap_or(version.xmax);
+            if freeze.xmax.is_some_and(|xmax| xmax.raw == 0 || xmax.is_lock_only()) {
+                version.hot_updated = false;
+            }
+            freezes.push((survivor.offset, freeze));
+            self.counts.add("rows frozen", true);
+        }
+        if pruning.changes.is_empty() && freezes.is_empty() {
+            return;
+        }
+        let mut payload = Vec::new();
+        CleanupPlan { page, pruning: &pruning, freezes: &freezes, horizon: Xid::INVALID, trim_lines: vacuum }
+            .encode(&mut payload);
+        self.log(Kind::Cleanup, Xid::INVALID, payload, block, Unlogged::default());
+    }
+
+    pub fn compact(&mut self, block: Block) {
+        if !self.page(block).is_new() {
+            self.pages[block as usize] = *rebuild::compacted(&self.page(block)).unwrap();
+            self.log(Kind::Image, Xid::INVALID, Vec::new(), block, Unlogged::default());
+        }
+    }
+
+    /// Empties the last page, if there is one, and cuts it off.
+    pub fn shrink(&mut self) {
+        let Some(last) = (0..BLOCKS as Block).rfind(|&block| !self.page(block).is_new()) else { return };
+        (0..self.sessions.len()).for_each(|session| self.end_session(session));
+        let on_last = self.model.rows().map(|(tid, _)| tid).filter(|tid| tid.block == last);
+        let doomed: Vec<Tid> = on_last.collect();
+        self.in_session(0, |server, xid| doomed.into_iter().for_each(|tid| server.delete(xid, tid)));
+        self.end_session(0);
+        self.prune(last, true);
+        if self.model.slots().all(|(tid, _)| tid.block < last) {
+            self.append(Entry::Truncate(last));
+            self.pages[last as usize] = ZEROS;
+            self.release(last, self.end());
+            self.counts.add("truncations", true);
+        }
+    }
+}
