@@ -1,0 +1,199 @@
+//! What must hold for any input at all. The property tests and the targets in `fuzz/` both run these.
+
+use wal_delta_storage::apply::{Target, Unlogged, apply};
+use wal_delta_storage::columns::{self, Column, Cursor, Layout};
+use wal_delta_storage::delta::{self, Encoder};
+use wal_delta_storage::ids::{CommandId, MultiId, Xid};
+use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
+use wal_delta_storage::patch::{self, BasePointer, Patch};
+use wal_delta_storage::record::{CleanupPlan, Kind, Record};
+use wal_delta_storage::space::{Reserve, Space};
+use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row};
+use wal_delta_storage::xact::{Holder, LockMode, Transactions};
+use wal_delta_storage::{chain, mask, prune, rebuild, repair};
+
+/// Gives every ID a fate, since damaged rows can hold any.
+struct ByRemainder;
+
+impl Transactions for ByRemainder {
+    fn is_mine(&self, xid: Xid) -> bool {
+        xid.0 % 8 == 7
+    }
+    fn is_running(&self, xid: Xid) -> bool {
+        xid.0 % 8 >= 6
+    }
+    fn did_commit(&self, xid: Xid) -> bool {
+        xid.0 % 8 < 5
+    }
+    fn members(&self, multi: MultiId, lock_only: bool) -> Vec<Holder> {
+        vec![Holder { xid: Xid(multi.0), mode: LockMode::NoKeyExclusive, writes: !lock_only }]
+    }
+    fn create_multi(&self, _: &[Holder]) -> MultiId {
+        MultiId(1)
+    }
+    fn inserting_command(&self, row: &Header) -> CommandId {
+        row.command
+    }
+    fn deleting_command(&self, row: &Header) -> CommandId {
+        row.command
+    }
+}
+
+fn redo(record: &Record<'_>, page: &mut PageBytes, old: Option<&mut PageBytes>) -> bool {
+    let old = old.map(|page| Target { page, block: 2, restored: false });
+    apply(record, Xid(100), Unlogged::default(), Target { page, block: 1, restored: false }, old).is_ok()
+}
+
+/// Whether a record applies depends on the record alone (R1), and it never touches the page's
+/// identity or its local flags (R10).
+pub fn record(info: u8, payload: &[u8], page: &PageBytes) {
+    let Ok(record) = Kind::from_info(info).and_then(|kind| Record::decode(kind, payload)) else { return };
+    assert!(!record.to_string().is_empty());
+    for two_pages in [false, true] {
+        let outcomes = [*page, [0; PAGE_SIZE], [0xff; PAGE_SIZE]].map(|before| {
+            let (mut main, mut old) = (before, before);
+            let applied = redo(&record, &mut main, two_pages.then_some(&mut old));
+            for after in [&main, &old] {
+                assert_eq!(after[..10], before[..10]);
+                assert_eq!(after[SPECIAL..SPECIAL + 4], before[SPECIAL..SPECIAL + 4]);
+            }
+            applied
+        });
+        assert_eq!(outcomes, [outcomes[0]; 3]);
+    }
+}
+
+/// Whether a delta decodes does not depend on the source's content, and one that does fills its
+/// target. Any two inputs also survive a round trip.
+pub fn delta(source: &[u8], bytes: &[u8], target_len: usize) {
+    let (mut first, mut second) = (vec![0; target_len], vec![0xff; target_len]);
+    let outcome = delta::decode(source, bytes, &mut first);
+    assert_eq!(outcome, delta::decode(&vec![7; source.len()], bytes, &mut second.clone()));
+    if outcome.is_ok() {
+        assert_eq!(delta::decode(source, bytes, &mut second), Ok(()));
+        assert_eq!(first, second);
+    }
+    for target in [bytes, &first] {
+        let (mut encoded, mut out) = (Vec::new(), vec![0; target.len()]);
+        if Encoder::default().encode(source, target, &[], &mut encoded) {
+            assert!(encoded.len() < target.len());
+            assert_eq!(delta::decode(source, &encoded, &mut out), Ok(()));
+            assert_eq!(out, target);
+        }
+    }
+}
+
+/// Reads `bytes` as a stored patch, and then as the delta inside one with a right checksum. A slice
+/// of the result, made from only the span of the base that it asks for, agrees with the whole.
+pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
+    if let Ok(patch) = Patch::parse(bytes) {
+        assert_eq!(patch.encode(), bytes);
+        assert_eq!(patch::base_id(bytes), Ok(patch.base().value_id));
+    }
+    let pointer = BasePointer { value_id: 1, raw_size: base.len() as u32 + 4, ext_info: base.len() as u32 };
+    let stored = Patch::new(pointer, base, result_len, 0, bytes).unwrap().encode();
+    let patch = Patch::parse(&stored).unwrap();
+    let mut whole = vec![0; result_len];
+    let valid = patch.apply(base, &mut whole).is_ok();
+
+    let start = slice[0] % (result_len + 1);
+    let slice = start..start + slice[1] % (result_len - start + 1);
+    let mut part = vec![0; slice.len()];
+    let outcome = patch
+        .base_span(slice.clone())
+        .and_then(|span| patch.apply_slice(&base[span.clone()], span.start, start, &mut part));
+    if valid {
+        assert_eq!(outcome, Ok(()));
+        assert_eq!(part, whole[slice]);
+    }
+}
+
+/// Every reader of a page ends, and what it builds from a page that it accepts is acceptable too.
+pub fn page(bytes: &PageBytes) {
+    mask::mask(&mut bytes.clone(), 1);
+    repair::admit(&mut bytes.clone(), |_| false);
+    assert_eq!(Page::new(&rebuild::emptied(bytes)).map(|page| page.lines()), Ok(0));
+    let Ok(page) = Page::new(bytes) else { return };
+    page.rows().flatten().for_each(|stored| row_columns(stored.row));
+    if let Ok(roots) = chain::roots(page, &ByRemainder) {
+        assert!(roots.iter().all(|&root| root <= page.lines()));
+    }
+    if page.is_new() {
+        return;
+    }
+    placement(page);
+    pruning(page, true);
+    pruning(page, false);
+    if let Ok(compacted) = rebuild::compacted(&page) {
+        let compacted = Page::new(&compacted).unwrap();
+        assert_eq!(compacted.computed_digest(), page.computed_digest());
+        assert!(!Space::exact(&compacted).unwrap().has_holes());
+    }
+    let damaged = (1..=page.lines()).filter(|&line| page.row(line).is_err());
+    let discarded: Vec<_> = damaged.map(|line| (line, Pointer::Dead)).collect();
+    let mended = rebuild::with_pointers(&page, &discarded).unwrap();
+    assert_eq!(Page::new(&mended).unwrap().check_digest(), Ok(()));
+}
+
+fn row_columns(row: Row<'_>) {
+    let layouts = [(-1, 4), (4, 4), (-2, 1), (1, 1), (-1, 8), (8, 8), (-1, 4)];
+    let layouts = layouts.map(|(len, align)| Layout { len, align });
+    let (mut cursor, mut end) = (Cursor::new(row), HEADER_SIZE);
+    for layout in layouts {
+        if let Column::At(range) = cursor.step(layout) {
+            assert!(end <= range.start && range.start < range.end && range.end <= row.bytes().len());
+            end = range.end;
+        }
+    }
+    let mut anchors = Vec::new();
+    columns::anchors(row, row, layouts.into_iter(), &mut anchors);
+    assert!(anchors.is_empty());
+}
+
+fn placement(page: Page<'_>) {
+    for (mut space, len) in [Space::of(&page), Space::exact(&page)].into_iter().flatten().zip([24, 300]) {
+        assert!(space.largest() <= space.advertised() && space.total() < PAGE_SIZE);
+        assert!(!space.admits(len, Reserve::OneRow) || space.fits(len));
+        let mut taken: Vec<_> = (page.rows().flatten())
+            .map(|stored| stored.offset.get()..stored.offset.get() + stored.row.bytes().len())
+            .collect();
+        for place in std::iter::from_fn(|| space.take(&page, len, true)).take(8) {
+            let new = place.offset.get()..place.offset.get() + len;
+            assert_eq!(page.pointer(place.line), Pointer::Unused);
+            assert!(
+                new.end <= SPECIAL && taken.iter().all(|old| old.end <= new.start || new.end <= old.start)
+            );
+            taken.push(new);
+        }
+    }
+}
+
+/// A record that does not apply would stop the primary, and then every replay.
+fn pruning(page: Page<'_>, indexed: bool) {
+    let Ok(pruning) = prune::plan(page, &ByRemainder, |xid| xid.0 % 8 < 4, indexed) else { return };
+    let mut payload = Vec::new();
+    CleanupPlan { page, pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: indexed }
+        .encode(&mut payload);
+    let mut after = *page.bytes();
+    assert!(redo(&Record::decode(Kind::Cleanup, &payload).unwrap(), &mut after, None));
+    let after = Page::new(&after).unwrap();
+    assert_eq!(after.rows().flatten().count(), pruning.survivors.len());
+    assert_eq!(after.check_digest(), page.check_digest());
+}
+
+/// Spreads a short input over the parts of a page that readers look at: the header's bounds and
+/// flags, line pointers from the front, and rows up to the special area.
+pub fn page_from(input: &[u8]) -> PageBytes {
+    let mut bytes = [0; PAGE_SIZE];
+    PageMut(&mut bytes).init();
+    let Some((head, rest)) = input[..input.len().min(SPECIAL - 24)].split_first_chunk::<8>() else {
+        return bytes;
+    };
+    bytes[10..16].copy_from_slice(&head[..6]);
+    bytes[PAGE_SIZE - 2..].copy_from_slice(&head[6..]);
+    let lower = usize::from(u16::from_le_bytes([head[2], head[3]]));
+    let (pointers, rows) = rest.split_at(lower.saturating_sub(24).min(rest.len()));
+    bytes[24..24 + pointers.len()].copy_from_slice(pointers);
+    bytes[SPECIAL - rows.len()..SPECIAL].copy_from_slice(rows);
+    bytes
+}
