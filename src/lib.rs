@@ -1,1 +1,30 @@
-//! A table access method that logs only what changed.
+//! A PostgreSQL table access method that logs only what changed. `docs/design.md` explains it.
+//!
+//! Each module uses only those listed before it.
+
+#![deny(unsafe_code)]
+#![warn(clippy::undocumented_unsafe_blocks)]
+
+#[macro_use]
+mod pg;
+
+mod counters;
+mod settings;
+
+mod wal;
+
+mod table;
+
+mod toast;
+
+mod scan;
+
+mod row;
+
+mod maintain;
+
+mod entry;
+
+#[cfg(feature = "pg_test")]
+#[path = "../pg_test/mod.rs"]
+mod pg_test;

@@ -8,6 +8,10 @@ use crate::tuple::{HEADER_SIZE, aligned};
 
 /// What the free space map is told of an empty page: the least that satisfies any request.
 pub const EMPTY_PAGE: usize = MAX_ROW_SIZE + 8;
+/// A page with less free space than this is worth pruning.
+pub const LITTLE_ROOM: usize = PAGE_SIZE / 10;
+/// A busy page is pruned about once in so many updates, so that readers walk short chains.
+const LONG_CHAIN: Line = 16;
 const SMALLEST_ROW: usize = aligned(HEADER_SIZE);
 /// The default reserve is kept only where it costs at most this much of a page.
 const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
@@ -19,7 +23,7 @@ const SLACK_DIVISOR: usize = 32;
 /// How much room inserts leave for updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reserve {
-    /// Room for one more row of the size being inserted.
+    /// Room for one more row of the size being inserted, and for a second line pointer per row.
     OneRow,
     /// What a fillfactor asks for, in percent of the page that inserts may fill.
     Fillfactor(u8),
@@ -32,8 +36,13 @@ impl Reserve {
     #[inline]
     pub fn bytes(self, len: usize) -> usize {
         match self {
-            Reserve::OneRow if aligned(len) + LINE_SIZE <= MAX_DEFAULT_RESERVE => aligned(len) + LINE_SIZE,
-            Reserve::OneRow => 0,
+            Reserve::OneRow => {
+                // An updated row keeps a redirect, and a hole cannot take a line pointer.
+                let rows = PAGE_SIZE / (aligned(len.max(SMALLEST_ROW)) + 2 * LINE_SIZE);
+                let redirects = rows.min(usize::from(MAX_LINES) - rows);
+                let bytes = aligned(len) + (1 + redirects) * LINE_SIZE;
+                if bytes <= MAX_DEFAULT_RESERVE { bytes } else { 0 }
+            }
             Reserve::Fillfactor(percent) => PAGE_SIZE * usize::from(100u8.saturating_sub(percent)) / 100,
         }
     }
@@ -193,6 +202,14 @@ impl Space {
         let size = aligned(len.max(SMALLEST_ROW));
         let wasted: usize = self.holes.iter().map(|hole| usize::from(hole.len) % size).sum();
         wasted >= (PAGE_SIZE / 3).max(size)
+    }
+
+    /// Whether the page should be pruned as soon as it can be, now that an update has put `len`
+    /// bytes at `line`. Each pruning costs a record, so a page with one dead version and room for
+    /// the next is left alone. `busy` says that it had dead versions before, or rows change size.
+    #[inline]
+    pub fn is_crowded(&self, len: usize, line: Line, busy: bool) -> bool {
+        !self.fits(len) || busy && (self.total() < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
     }
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.

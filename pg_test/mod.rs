@@ -1,0 +1,9 @@
+//! Tests that run inside a backend.
+
+#[cfg(test)]
+pub fn setup(_options: Vec<&str>) {}
+
+#[cfg(test)]
+pub fn postgresql_conf_options() -> Vec<&'static str> {
+    vec!["shared_preload_libraries = 'wal_delta'"]
+}

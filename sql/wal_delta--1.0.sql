@@ -1,0 +1,13 @@
+\echo Use "CREATE EXTENSION wal_delta" to load this file. \quit
+
+CREATE FUNCTION wal_delta_handler(internal) RETURNS table_am_handler
+    AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+COMMENT ON FUNCTION wal_delta_handler(internal) IS 'handler of the wal_delta access method';
+
+CREATE ACCESS METHOD wal_delta TYPE TABLE HANDLER wal_delta_handler;
+COMMENT ON ACCESS METHOD wal_delta IS 'table access method that logs only what changed';
+
+CREATE FUNCTION wal_delta_warn_unless_preloaded() RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE c;
+SELECT wal_delta_warn_unless_preloaded();
+DROP FUNCTION wal_delta_warn_unless_preloaded();

@@ -1,0 +1,51 @@
+//! Every function that core calls. Each turns pointers into wrappers, and does no work of its own.
+
+#![allow(unsafe_code)]
+
+mod access_method;
+mod chosen_pages;
+mod fetches;
+mod files;
+mod indexes;
+mod resource_manager;
+mod rewrite;
+mod rows;
+mod scans;
+mod toast;
+mod vacuum;
+
+use crate::pg::error::boundary;
+use crate::pg::shared;
+use crate::settings;
+
+pgrx::pg_module_magic!(name, version);
+
+/// Defines a function that SQL can declare as `LANGUAGE c`, from a closure over its call data.
+macro_rules! sql_function {
+    ($name:ident, $body:expr) => {
+        const _: () = {
+            #[unsafe(export_name = concat!("pg_finfo_", stringify!($name)))]
+            extern "C" fn calling_convention() -> &'static $crate::pg::sys::Pg_finfo_record {
+                &$crate::pg::sys::Pg_finfo_record { api_version: 1 }
+            }
+
+            #[unsafe(export_name = stringify!($name))]
+            extern "C-unwind" fn function(call: $crate::pg::sys::FunctionCallInfo) -> $crate::pg::sys::Datum {
+                let body: fn($crate::pg::sys::FunctionCallInfo) -> $crate::pg::sys::Datum = $body;
+                $crate::pg::error::boundary(|| body(call))
+            }
+        };
+    };
+}
+use sql_function;
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn _PG_init() {
+    boundary(|| {
+        settings::define();
+        if shared::is_being_preloaded() {
+            shared::request();
+            resource_manager::register();
+        }
+    });
+}

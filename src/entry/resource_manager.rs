@@ -1,0 +1,55 @@
+//! The callbacks of the WAL resource manager.
+
+use crate::pg::error::{Code, Report, boundary};
+use crate::pg::redo::Decoded;
+use crate::pg::sys;
+use crate::wal::{self, redo};
+use std::ffi::{c_char, c_int};
+use storage::record::{Kind, RESOURCE_MANAGER_ID};
+
+pub fn register() {
+    let mut callbacks = sys::RmgrData {
+        rm_name: c"wal_delta".as_ptr(),
+        rm_redo: Some(replay),
+        rm_desc: Some(describe),
+        rm_identify: Some(identify),
+        rm_mask: Some(mask),
+        rm_decode: Some(decode),
+        ..Default::default()
+    };
+    // SAFETY: the library is being preloaded, and core copies the callbacks.
+    unsafe { call!(RegisterCustomRmgr(RESOURCE_MANAGER_ID, &raw mut callbacks)) };
+}
+
+unsafe extern "C-unwind" fn replay(reader: *mut sys::XLogReaderState) {
+    // SAFETY: the reader has one of this manager's records.
+    boundary(|| redo::replay(unsafe { Decoded::from_raw(reader) }));
+}
+
+unsafe extern "C-unwind" fn describe(out: sys::StringInfo, reader: *mut sys::XLogReaderState) {
+    // SAFETY: the reader has one of this manager's records, and the text has the given length.
+    boundary(|| unsafe {
+        let text = wal::parse(&Decoded::from_raw(reader))
+            .map_or_else(|error| error.to_string(), |record| record.to_string());
+        call!(appendBinaryStringInfo(out, text.as_ptr().cast(), text.len() as c_int));
+    });
+}
+
+extern "C-unwind" fn identify(info: u8) -> *const c_char {
+    Kind::from_info(info).map_or(std::ptr::null(), |kind| kind.name().as_ptr())
+}
+
+unsafe extern "C-unwind" fn mask(page: *mut c_char, block: sys::BlockNumber) {
+    // SAFETY: core passes its own copy of a whole page.
+    boundary(|| redo::mask(unsafe { &mut *page.cast() }, block));
+}
+
+extern "C-unwind" fn decode(_: *mut sys::LogicalDecodingContext, _: *mut sys::XLogRecordBuffer) {
+    boundary(|| {
+        Report::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            "logical decoding of wal_delta tables is not supported",
+        )
+        .raise()
+    });
+}

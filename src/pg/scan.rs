@@ -1,0 +1,220 @@
+//! What core provides for scans: rings of buffers, shared positions, bitmaps, samples and keys.
+
+use super::buffer::Strategy;
+use super::relation::Relation;
+use super::slot::Slot;
+use super::{raw, sys};
+use std::ffi::c_int;
+use std::ptr::NonNull;
+use storage::ids::{Block, Line};
+use storage::page::MAX_LINES;
+
+fn valid(block: Block) -> Option<Block> {
+    (block != Block::MAX).then_some(block)
+}
+
+/// Whether a scan of so many pages would push much else out of the cache.
+pub fn is_large(relation: Relation, blocks: Block) -> bool {
+    // SAFETY: the setting is fixed at start.
+    relation.class().relpersistence as u8 != sys::RELPERSISTENCE_TEMP
+        && blocks > unsafe { sys::NBuffers } as Block / 4
+}
+
+/// A ring of buffers for one large scan.
+pub struct Ring(Strategy);
+
+impl Ring {
+    pub fn for_reading() -> Ring {
+        // SAFETY: it allocates in the current memory context.
+        Ring(Strategy(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKREAD)) }))
+    }
+
+    pub fn strategy(&self) -> Strategy {
+        self.0
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this is its only owner.
+            unsafe { raw::FreeAccessStrategy(self.0.0) };
+        }
+    }
+}
+
+/// Where other large scans of the table are, if `synchronize_seqscans` lets this one join them.
+pub fn shared_position(relation: Relation, blocks: Block) -> Option<Block> {
+    // SAFETY: the relation is open.
+    unsafe { sys::synchronize_seqscans.then(|| call!(ss_get_location(relation.as_ptr(), blocks))) }
+}
+
+#[inline]
+pub fn share_position(relation: Relation, block: Block) {
+    // SAFETY: the relation is open. It takes a lock only if that is free.
+    unsafe { raw::ss_report_location(relation.as_ptr(), block) };
+}
+
+/// One process's part in a parallel scan.
+pub struct ParallelShare {
+    shared: NonNull<sys::ParallelBlockTableScanDescData>,
+    own: Option<sys::ParallelBlockTableScanWorkerData>,
+}
+
+impl ParallelShare {
+    /// # Safety
+    /// `shared` is null, or was set up by `table_block_parallelscan_initialize` and outlives the scan.
+    pub unsafe fn from_raw(shared: sys::ParallelTableScanDesc) -> Option<ParallelShare> {
+        NonNull::new(shared).map(|shared| ParallelShare { shared: shared.cast(), own: None })
+    }
+
+    pub fn blocks(&self) -> Block {
+        // SAFETY: it is valid, and this field does not change.
+        unsafe { (*self.shared.as_ptr()).phs_nblocks }
+    }
+
+    /// The first page of the whole scan, once any process has begun.
+    pub fn first_block(&self) -> Option<Block> {
+        // SAFETY: it is valid, and the field is set once.
+        valid(unsafe { (&raw const (*self.shared.as_ptr()).phs_startblock).read_volatile() })
+    }
+
+    pub fn restart(&mut self) {
+        self.own = None;
+    }
+
+    pub fn next_block(&mut self, relation: Relation) -> Option<Block> {
+        let shared = self.shared.as_ptr();
+        // SAFETY: all three are valid, and the worker's state is set up before it is used.
+        unsafe {
+            let own = self.own.get_or_insert_with(|| {
+                let mut own = sys::ParallelBlockTableScanWorkerData::default();
+                call!(table_block_parallelscan_startblock_init(relation.as_ptr(), &raw mut own, shared));
+                own
+            });
+            valid(call!(table_block_parallelscan_nextpage(relation.as_ptr(), own, shared)))
+        }
+    }
+}
+
+/// One page of a bitmap.
+#[derive(Clone, Copy)]
+pub struct BitmapPage(
+    #[cfg(feature = "pg18")] sys::TBMIterateResult,
+    #[cfg(not(feature = "pg18"))] NonNull<sys::TBMIterateResult>,
+);
+
+#[cfg(not(feature = "pg18"))]
+impl BitmapPage {
+    /// # Safety
+    /// `page` is valid while the result is used.
+    pub unsafe fn from_raw(page: *mut sys::TBMIterateResult) -> BitmapPage {
+        // SAFETY: a valid page is not null.
+        BitmapPage(unsafe { NonNull::new_unchecked(page) })
+    }
+
+    pub fn block(&self) -> Block {
+        // SAFETY: the page is valid.
+        unsafe { self.0.as_ref() }.blockno
+    }
+
+    /// The lines that the bitmap names, or `None` if it has lost them and means the whole page.
+    pub fn lines<'a>(&'a mut self, _: &'a mut [Line; MAX_LINES as usize]) -> Option<&'a [Line]> {
+        // SAFETY: the page is valid, and has `ntuples` lines.
+        unsafe {
+            usize::try_from(self.0.as_ref().ntuples).ok().map(|count| self.0.as_ref().offsets.as_slice(count))
+        }
+    }
+}
+
+#[cfg(feature = "pg18")]
+impl BitmapPage {
+    /// The next page of a bitmap scan's iterator.
+    ///
+    /// # Safety
+    /// The executor has set up `iterator`.
+    pub unsafe fn next(iterator: *mut sys::TBMIterator) -> Option<BitmapPage> {
+        let mut page = sys::TBMIterateResult::default();
+        // SAFETY: by the caller's promise.
+        unsafe { call!(tbm_iterate(iterator, &raw mut page)) }.then_some(BitmapPage(page))
+    }
+
+    pub fn block(&self) -> Block {
+        self.0.blockno
+    }
+
+    pub fn is_lossy(&self) -> bool {
+        self.0.lossy
+    }
+
+    pub fn needs_recheck(&self) -> bool {
+        self.0.recheck
+    }
+
+    /// The lines that the bitmap names, or `None` if it has lost them and means the whole page.
+    pub fn lines<'a>(&'a mut self, room: &'a mut [Line; MAX_LINES as usize]) -> Option<&'a [Line]> {
+        if self.0.lossy {
+            return None;
+        }
+        // SAFETY: it writes at most as many lines as there is room for.
+        let count =
+            unsafe { raw::tbm_extract_page_tuple(&raw mut self.0, room.as_mut_ptr(), MAX_LINES.into()) };
+        room.get(..count as usize)
+    }
+}
+
+/// Asks a TABLESAMPLE method what to read.
+#[derive(Clone, Copy)]
+pub struct Sampler(NonNull<sys::SampleScanState>);
+
+impl Sampler {
+    /// # Safety
+    /// `state` is valid while the result is used.
+    pub unsafe fn from_raw(state: *mut sys::SampleScanState) -> Sampler {
+        // SAFETY: a valid state is not null.
+        Sampler(unsafe { NonNull::new_unchecked(state) })
+    }
+
+    fn method(&self) -> &sys::TsmRoutine {
+        // SAFETY: a running sample scan has its method.
+        unsafe { &*self.0.as_ref().tsmroutine }
+    }
+
+    /// `None` if the method reads every page, and `Some(None)` when it has had enough.
+    pub fn next_block(self, blocks: Block) -> Option<Option<Block>> {
+        let choose = self.method().NextSampleBlock?;
+        // SAFETY: this is the method's contract.
+        Some(valid(unsafe { super::error::protect(|| choose(self.0.as_ptr(), blocks)) }))
+    }
+
+    pub fn next_line(self, block: Block, lines: Line) -> Option<Line> {
+        let choose = self.method().NextSampleTuple?;
+        // SAFETY: this is the method's contract.
+        Some(unsafe { super::error::protect(|| choose(self.0.as_ptr(), block, lines)) })
+            .filter(|&line| line != 0)
+    }
+}
+
+/// Whether the row in a slot satisfies every key.
+///
+/// # Safety
+/// The keys are initialised, and name columns that the slot has.
+pub unsafe fn satisfies(slot: Slot, keys: &mut [sys::ScanKeyData]) -> bool {
+    keys.iter_mut().all(|key| {
+        let mut is_null = key.sk_flags & sys::SK_ISNULL as c_int != 0;
+        // SAFETY: by the caller's promise.
+        !is_null
+            && unsafe {
+                let value = call!(slot_getattr(slot.as_ptr(), key.sk_attno.into(), &raw mut is_null));
+                !is_null
+                    && call!(FunctionCall2Coll(
+                        &raw mut key.sk_func,
+                        key.sk_collation,
+                        value,
+                        key.sk_argument
+                    ))
+                    .value()
+                        != 0
+            }
+    })
+}

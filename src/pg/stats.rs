@@ -1,0 +1,73 @@
+//! The counters behind `pg_stat_all_tables`.
+
+use super::relation::Relation;
+use std::ffi::c_int;
+
+/// Adds one to a counter that lies in the table's own entry.
+macro_rules! bump {
+    ($relation:expr, $on_15:ident, $later:ident) => {
+        // SAFETY: the entry is null, or this backend's own.
+        if let Some(entry) = unsafe { entry($relation).as_mut() } {
+            #[cfg(feature = "pg15")]
+            let counter = &mut entry.t_counts.$on_15;
+            #[cfg(not(feature = "pg15"))]
+            let counter = &mut entry.counts.$later;
+            *counter += 1;
+        }
+    };
+}
+
+#[inline]
+fn entry(relation: Relation) -> *mut super::sys::PgStat_TableStatus {
+    if relation.data().pgstat_info.is_null() && relation.data().pgstat_enabled {
+        // SAFETY: the relation is open, and counts are kept for it.
+        unsafe { call!(pgstat_assoc_relation(relation.as_ptr())) };
+    }
+    relation.data().pgstat_info
+}
+
+pub fn count_scan(relation: Relation) {
+    bump!(relation, t_numscans, numscans);
+}
+
+/// A row that a sequential scan returned.
+#[inline]
+pub fn count_returned(relation: Relation) {
+    bump!(relation, t_tuples_returned, tuples_returned);
+}
+
+/// A row that a bitmap scan returned.
+#[inline]
+pub fn count_fetched(relation: Relation) {
+    bump!(relation, t_tuples_fetched, tuples_fetched);
+}
+
+#[inline]
+pub fn count_inserts(relation: Relation, rows: usize) {
+    // SAFETY: the relation is open.
+    unsafe { call!(pgstat_count_heap_insert(relation.as_ptr(), rows as i64)) };
+}
+
+#[inline]
+#[cfg_attr(feature = "pg15", expect(unused_variables))]
+pub fn count_update(relation: Relation, heap_only: bool, left_page: bool) {
+    // SAFETY: the relation is open.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        call!(pgstat_count_heap_update(relation.as_ptr(), heap_only));
+        #[cfg(not(feature = "pg15"))]
+        call!(pgstat_count_heap_update(relation.as_ptr(), heap_only, left_page));
+    }
+}
+
+#[inline]
+pub fn count_delete(relation: Relation) {
+    // SAFETY: the relation is open.
+    unsafe { call!(pgstat_count_heap_delete(relation.as_ptr())) };
+}
+
+/// Dead rows that pruning has removed without leaving work for vacuum.
+pub fn count_reclaimed(relation: Relation, rows: u32) {
+    // SAFETY: the relation is open.
+    unsafe { call!(pgstat_update_heap_dead_tuples(relation.as_ptr(), rows as c_int)) };
+}

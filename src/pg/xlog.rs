@@ -1,0 +1,155 @@
+//! Writing WAL.
+
+use super::buffer::Exclusive;
+use super::{raw, sys};
+use std::ffi::c_int;
+use storage::ids::Lsn;
+use storage::record::{Kind, RESOURCE_MANAGER_ID};
+
+#[inline]
+pub fn level_is_replica() -> bool {
+    // SAFETY: the setting is fixed at start.
+    unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_REPLICA as c_int }
+}
+
+#[inline]
+pub fn level_is_logical() -> bool {
+    // SAFETY: the setting is fixed at start.
+    unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_LOGICAL as c_int }
+}
+
+#[inline]
+pub fn checksums_enabled() -> bool {
+    // SAFETY: it reads the control file's copy in shared memory.
+    unsafe { raw::DataChecksumsEnabled() }
+}
+
+/// Whether a page may not be written for hints alone without a record.
+#[inline]
+pub fn hints_need_wal() -> bool {
+    // SAFETY: the setting is fixed at start.
+    checksums_enabled() || unsafe { sys::wal_log_hints }
+}
+
+#[inline]
+pub fn in_recovery() -> bool {
+    // SAFETY: it reads shared memory.
+    unsafe { raw::RecoveryInProgress() }
+}
+
+/// The latest checkpoint's redo pointer.
+#[inline]
+pub fn redo_pointer() -> Lsn {
+    // SAFETY: it reads shared memory under a spinlock.
+    unsafe { raw::GetRedoRecPtr() }
+}
+
+/// The redo pointer as of this backend's last record or last call of [`redo_pointer`].
+#[inline]
+pub fn last_seen_redo_pointer() -> Lsn {
+    let (mut pointer, mut images) = (0, false);
+    // SAFETY: it writes the two results.
+    unsafe { raw::GetFullPageWriteInfo(&raw mut pointer, &raw mut images) };
+    pointer
+}
+
+pub fn needs_flush(lsn: Lsn) -> bool {
+    // SAFETY: it reads shared memory.
+    unsafe { call!(XLogNeedsFlush(lsn)) }
+}
+
+/// The end of the last record that a standby has finished replaying.
+pub fn replayed_position() -> Lsn {
+    // SAFETY: it reads shared memory under a spinlock.
+    unsafe { raw::GetXLogReplayRecPtr(std::ptr::null_mut()) }
+}
+
+/// The end of the record that a standby is replaying, or has replayed last.
+pub fn replay_position() -> Lsn {
+    // SAFETY: it reads shared memory under a spinlock.
+    unsafe { raw::GetCurrentReplayRecPtr(std::ptr::null_mut()) }
+}
+
+/// While this lasts, any error stops the server, which then recovers from WAL.
+pub struct CriticalSection(());
+
+/// Runs `body` as a critical section.
+#[inline]
+pub fn critical<R>(body: impl FnOnce(&CriticalSection) -> R) -> R {
+    // SAFETY: these are START_CRIT_SECTION and END_CRIT_SECTION. An unwind leaves the count raised.
+    unsafe {
+        let count = &raw mut sys::CritSectionCount;
+        count.write_volatile(count.read_volatile() + 1);
+        let result = body(&CriticalSection(()));
+        count.write_volatile(count.read_volatile() - 1);
+        result
+    }
+}
+
+/// When a record carries an image of a page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Image {
+    Never,
+    /// At the page's first change after a checkpoint, as heap's records do.
+    AfterCheckpoint,
+    Always,
+    /// Never, and redo starts from an empty page.
+    Initialises,
+}
+
+/// A page that a record names.
+pub struct BlockRef<'a> {
+    pub id: u8,
+    pub page: &'a Exclusive<'a>,
+    pub image: Image,
+    /// Whether the space between `pd_lower` and `pd_upper` is unused, which a map page's is not.
+    pub has_gap: bool,
+    pub data: [&'a [u8]; 2],
+}
+
+/// What [`CriticalSection::insert`] wrote.
+#[derive(Clone, Copy)]
+pub struct Written {
+    pub end: Lsn,
+    /// With the headers of any WAL pages that the record ran into.
+    pub bytes: u64,
+}
+
+impl CriticalSection {
+    /// Writes one record.
+    #[inline]
+    pub fn insert<'a>(
+        &self,
+        kind: Kind,
+        blocks: impl IntoIterator<Item = BlockRef<'a>>,
+        main_data: &[u8],
+    ) -> Written {
+        // SAFETY: each buffer is locked, and all data outlives XLogInsert. An error does not return.
+        unsafe {
+            raw::XLogBeginInsert();
+            for block in blocks {
+                let image = match block.image {
+                    Image::Never => sys::REGBUF_NO_IMAGE,
+                    Image::AfterCheckpoint => 0,
+                    Image::Always => sys::REGBUF_FORCE_IMAGE,
+                    Image::Initialises => sys::REGBUF_WILL_INIT,
+                };
+                let layout = if block.has_gap { sys::REGBUF_STANDARD } else { 0 };
+                raw::XLogRegisterBuffer(
+                    block.id,
+                    block.page.pin().id(),
+                    (image | layout | sys::REGBUF_KEEP_DATA) as u8,
+                );
+                for part in block.data.into_iter().filter(|part| !part.is_empty()) {
+                    raw::XLogRegisterBufData(block.id, part.as_ptr().cast_mut().cast(), part.len() as _);
+                }
+            }
+            if !main_data.is_empty() {
+                raw::XLogRegisterData(main_data.as_ptr().cast_mut().cast(), main_data.len() as _);
+            }
+            raw::XLogSetRecordFlags(sys::XLOG_INCLUDE_ORIGIN as u8);
+            let end = raw::XLogInsert(RESOURCE_MANAGER_ID, kind.info());
+            Written { end, bytes: end - sys::ProcLastRecPtr }
+        }
+    }
+}

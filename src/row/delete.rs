@@ -1,0 +1,81 @@
+//! DELETE.
+
+use super::claim::{Contender, Reason, Refusal, Terms};
+use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::error::{Code, Report};
+use crate::pg::lock::{self, Activity};
+use crate::pg::relation::Relation;
+use crate::pg::stats;
+use crate::pg::xact::{self, Xacts};
+use crate::table::reader::PageReader;
+use crate::table::writer::{Deletion, Writer};
+use crate::toast;
+use crate::wal::logical;
+use storage::ids::Tid;
+use storage::locking::{self, Request};
+use storage::tuple::{Row, info};
+use storage::xact::{Holder, LockMode};
+
+pub fn refuse_in_parallel_mode(verb: &str) {
+    if xact::in_parallel_mode() {
+        let message = format!("cannot {verb} tuples during a parallel operation");
+        Report::new(Code::ERRCODE_INVALID_TRANSACTION_STATE, message).raise();
+    }
+}
+
+/// The executor handles every refusal but one.
+pub fn raise_if_invisible(refusal: Refusal, verb: &str) -> Refusal {
+    if refusal.reason == Reason::Invisible {
+        Report::new(
+            Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format!("attempted to {verb} invisible tuple"),
+        )
+        .raise();
+    }
+    refusal
+}
+
+/// A row whose body can be read for as long as the pin lasts, with no lock.
+pub fn pinned_row(relation: Relation, pin: &Pin, tid: Tid) -> Result<Row<'_>, Refusal> {
+    let extent = PageReader::new(relation, &pin.share()).row(tid.line).map(|stored| Extent::from(&stored));
+    extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))
+}
+
+pub fn delete(
+    relation: Relation,
+    tid: Tid,
+    terms: Terms,
+    moved_to_another_partition: bool,
+) -> Result<(), Refusal> {
+    refuse_in_parallel_mode("delete");
+    let writer = Writer::begin(relation);
+    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let (mode, command) = (LockMode::Exclusive, terms.command);
+    let request = Request { mode, writes: true, command };
+    let mut contender = Contender::new(relation, tid, request, Activity::Delete, terms.patience);
+    let identity = match logical::is_decoded(relation) {
+        true => Some(logical::old_identity(relation, pinned_row(relation, &pin, tid)?, None)),
+        false => None,
+    };
+
+    let (mut found, others) = contender
+        .acquire(pin.exclusive(), terms.crosscheck)
+        .map_err(|refusal| raise_if_invisible(refusal, "delete"))?;
+    lock::announce_write(relation, Some(tid));
+    let xmax = locking::xmax_with(&others, Holder { xid: writer.xid, mode, writes: true }, &Xacts::default());
+    let deletion = Deletion {
+        xmax,
+        command,
+        moved_to_another_partition,
+        logical: identity.as_deref(),
+        hints: found.hints,
+    };
+    writer.delete(&mut found.locked, tid.line, &deletion);
+    drop(found.locked);
+
+    if let Some(row) = pin.row(found.extent).filter(|_| found.header.has(info::HAS_EXTERNAL)) {
+        toast::delete_values(&writer, row, command, false);
+    }
+    stats::count_delete(relation);
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! INSERT and COPY.
+
+use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::relation::Relation;
+use crate::pg::slot::{Slot, Tuple};
+use crate::pg::{lock, stats};
+use crate::table::insert::InsertOptions;
+use crate::table::writer::Writer;
+use crate::toast;
+use storage::ids::Tid;
+use storage::tuple::{Header, Row, info};
+
+#[inline]
+fn toasted(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Option<Tuple> {
+    toast::is_needed(writer.relation, row, None).then(|| toast::plan(writer, row, None).carry_out(options))
+}
+
+#[inline]
+fn finish(writer: &Writer, slot: Slot, tuple: &mut Tuple, tid: Tid, options: &InsertOptions) {
+    let header = Header { ctid: tid, ..writer.new_header(tuple.row(), options) };
+    tuple.mirror(&header, tid);
+    slot.set_tid(tid);
+}
+
+pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
+    let writer = Writer::begin(relation);
+    let mut tuple = slot.tuple(relation);
+    let toasted = toasted(&writer, tuple.row(), options);
+    lock::announce_write(relation, None);
+    let tid = writer.insert(toasted.as_ref().unwrap_or(&tuple).row(), options);
+    // A reader may have locked the table after the first check and passed the page before the row came.
+    lock::announce_write(relation, None);
+    finish(&writer, slot, &mut tuple, tid, options);
+    stats::count_inserts(relation, 1);
+}
+
+pub fn insert_many(relation: Relation, slots: &[Slot], options: &InsertOptions) {
+    let writer = Writer::begin(relation);
+    let mut tuples: Vec<Tuple> = slots.iter().map(|slot| slot.tuple(relation)).collect();
+    let toasted: Vec<_> = tuples.iter().map(|tuple| toasted(&writer, tuple.row(), options)).collect();
+    let rows: Vec<_> =
+        tuples.iter().zip(&toasted).map(|(tuple, toasted)| toasted.as_ref().unwrap_or(tuple).row()).collect();
+    let mut tids = vec![Tid::INVALID; rows.len()];
+    lock::announce_write(relation, None);
+    writer.insert_all(&rows, &InsertOptions { set_map: true, ..*options }, &mut tids);
+    lock::announce_write(relation, None);
+    for ((&slot, tuple), tid) in slots.iter().zip(&mut tuples).zip(tids) {
+        finish(&writer, slot, tuple, tid, options);
+    }
+    stats::count_inserts(relation, slots.len());
+}
+
+/// Ends the speculative insertion of ON CONFLICT.
+pub fn complete_speculative(relation: Relation, tid: Tid, stands: bool) {
+    let writer = Writer::begin(relation);
+    if stands {
+        return writer.settle(tid, true);
+    }
+    // The row is dead once it is taken back, and only this pin keeps its TOAST pointers readable.
+    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let extent = Extent::from(&writer.row(&pin.exclusive(), tid.line).1);
+    writer.settle(tid, false);
+    if let Some(row) = pin.row(extent).filter(|row| row.header().has(info::HAS_EXTERNAL)) {
+        toast::delete_values(&writer, row, row.header().command, true);
+    }
+    stats::count_delete(relation);
+}

@@ -1,0 +1,199 @@
+//! UPDATE.
+
+use super::claim::{Contender, Refusal, Terms};
+use super::delete::{raise_if_invisible, refuse_in_parallel_mode};
+use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::lock::Activity;
+use crate::pg::relation::{IndexedColumns, Relation};
+use crate::pg::slot::{self, Slot, Tuple};
+use crate::pg::stats;
+use crate::pg::xact::Xacts;
+use crate::table::damage::{self, OrDamaged};
+use crate::table::insert::InsertOptions;
+use crate::table::placement;
+use crate::table::replace::{Replaced, Replacement};
+use crate::table::writer::Writer;
+use crate::toast;
+use crate::wal::logical;
+use storage::columns::{Column, Cursor};
+use storage::ids::Tid;
+use storage::locking::{self, Request};
+use storage::tuple::{Header, Row, Xmax, info};
+use storage::xact::{Holder, LockMode};
+
+/// Which indexes need an entry for the new version.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reindex {
+    None,
+    Summarizing,
+    All,
+}
+
+/// Which kinds of indexed column an update changes.
+#[derive(Clone, Copy, Default)]
+struct Changed {
+    blocking: bool,
+    summarized: bool,
+    key: bool,
+}
+
+/// Values count as changed unless their stored bytes are the same.
+#[inline]
+fn compare(relation: Relation, indexed: IndexedColumns<'_>, old: Row<'_>, new: Row<'_>) -> Changed {
+    let mut changed = Changed::default();
+    let end = indexed.blocking.end().max(indexed.summarized.end()).max(indexed.key.end());
+    let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
+    for (index, layout) in relation.layouts().enumerate().take(end) {
+        let columns = (in_old.step(layout), in_new.step(layout));
+        let member = [indexed.blocking, indexed.summarized, indexed.key].map(|set| set.contains(index));
+        let same = match columns {
+            _ if member == [false; 3] => continue,
+            (Column::At(from), Column::At(to)) => old.bytes()[from] == new.bytes()[to],
+            (Column::Null, Column::Null) => true,
+            (Column::Absent, _) | (_, Column::Absent) => slot::same_value(relation, [old, new], index),
+            _ => false,
+        };
+        if !same {
+            changed.blocking |= member[0];
+            changed.summarized |= member[1];
+            changed.key |= member[2];
+        }
+    }
+    changed
+}
+
+/// `mode` gets the strength of lock that the update needs, whether or not it succeeds.
+pub fn update(
+    relation: Relation,
+    tid: Tid,
+    slot: Slot,
+    terms: Terms,
+    mode: &mut LockMode,
+) -> Result<Reindex, Refusal> {
+    refuse_in_parallel_mode("update");
+    let writer = Writer::begin(relation);
+    let mut tuple = slot.tuple(relation);
+    let reserve = placement::reserve_of(relation);
+    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let indexed = relation.indexed_columns();
+
+    let locked = pin.exclusive();
+    let extent = damage::checked(relation, &locked)
+        .row(tid.line)
+        .or_damaged(relation, tid.block)
+        .map(|old| Extent::from(&old));
+    let old = extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))?;
+    let changed = compare(relation, indexed, old, tuple.row());
+    *mode = if changed.key { LockMode::Exclusive } else { LockMode::NoKeyExclusive };
+    let request = Request { mode: *mode, writes: true, command: terms.command };
+
+    let mut update =
+        Update { writer, tid, terms, request, old, toasted: None, own_lock: None, identity: None };
+    let mut locked = Some(locked)
+        .filter(|_| !toast::is_needed(relation, tuple.row(), Some(old)) && !logical::is_decoded(relation));
+    let mut contender = Contender::new(relation, tid, request, Activity::Update, terms.patience);
+    if locked.is_none() {
+        update.prepare(&pin, &mut contender, tuple.row())?;
+    }
+    let (replaced, new_xmax) = loop {
+        let (found, others) =
+            update.acquire(&mut contender, locked.take().unwrap_or_else(|| pin.exclusive()))?;
+        let others = update.without_own_lock(&found.header, &others);
+        let xacts = Xacts::default();
+        let new = Replacement {
+            row: update.toasted.as_ref().unwrap_or(&tuple).row(),
+            command: terms.command,
+            old_xmax: locking::xmax_with(others, update.holder(true), &xacts),
+            new_xmax: locking::inherited_xmax(others, &xacts),
+            may_be_heap_only: !changed.blocking,
+            logical: update.identity.as_deref(),
+            hints: found.hints,
+            reserve,
+        };
+        if let Some(replaced) = writer.replace(found.locked, tid.line, &new) {
+            break (replaced, new.new_xmax);
+        }
+    };
+
+    let Replaced { tid: new_tid, heap_only } = replaced;
+    let mut header =
+        writer.new_header(tuple.row(), &InsertOptions { command: terms.command, ..InsertOptions::default() });
+    header.set_xmax(new_xmax);
+    tuple.mirror(&Header { ctid: new_tid, infomask: header.infomask | info::UPDATED, ..header }, new_tid);
+    slot.set_tid(new_tid);
+    stats::count_update(relation, heap_only, new_tid.block != tid.block);
+    Ok(match (heap_only, changed.summarized) {
+        (false, _) => Reindex::All,
+        (true, true) => Reindex::Summarizing,
+        (true, false) => Reindex::None,
+    })
+}
+
+struct Update<'a> {
+    writer: Writer,
+    tid: Tid,
+    terms: Terms,
+    request: Request,
+    old: Row<'a>,
+    toasted: Option<Tuple>,
+    /// The xmax that keeps others off the row while TOAST is written, and the holds before it.
+    own_lock: Option<(Xmax, Vec<Holder>)>,
+    identity: Option<Vec<u8>>,
+}
+
+type Acquired<'p> = (super::claim::Found<'p>, Vec<Holder>);
+
+impl Update<'_> {
+    fn holder(&self, writes: bool) -> Holder {
+        Holder { xid: self.writer.xid, mode: self.request.mode, writes }
+    }
+
+    #[inline]
+    fn acquire<'p>(
+        &self,
+        contender: &mut Contender,
+        locked: crate::pg::buffer::Exclusive<'p>,
+    ) -> Result<Acquired<'p>, Refusal> {
+        contender
+            .acquire(locked, self.terms.crosscheck)
+            .map_err(|refusal| raise_if_invisible(refusal, "update"))
+    }
+
+    /// Does the work that needs other tables, and so must be done with no buffer locked.
+    fn prepare(&mut self, pin: &Pin, contender: &mut Contender, new: Row<'_>) -> Result<(), Refusal> {
+        let (writer, relation) = (self.writer, self.writer.relation);
+        // A row that someone else has changed is not worth the work, and its values may be gone.
+        self.acquire(contender, pin.exclusive())?;
+        if toast::is_needed(relation, new, Some(self.old)) {
+            let plan = toast::plan(&writer, new, Some(self.old));
+            if plan.writes() {
+                let (mut found, others) = self.acquire(contender, pin.exclusive())?;
+                let xmax = locking::xmax_with(&others, self.holder(false), &Xacts::default());
+                if xmax != found.header.xmax() {
+                    writer.lock(&mut found.locked, self.tid.line, xmax, found.hints);
+                    self.own_lock = Some((xmax, others));
+                }
+            }
+            self.toasted = Some(
+                plan.carry_out(&InsertOptions { command: self.terms.command, ..InsertOptions::default() }),
+            );
+        }
+        if logical::is_decoded(relation) {
+            self.identity = Some(logical::old_identity(
+                relation,
+                self.old,
+                Some(self.toasted.as_ref().map_or(new, Tuple::row)),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The lock that only served this update is not passed on to the new version.
+    #[inline]
+    fn without_own_lock<'h>(&'h self, row: &Header, holds: &'h [Holder]) -> &'h [Holder] {
+        match &self.own_lock {
+            Some((xmax, before)) if *xmax == row.xmax() => before,
+            _ => holds,
+        }
+    }
+}

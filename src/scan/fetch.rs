@@ -1,0 +1,122 @@
+//! Fetching a row by its address.
+
+use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::error::{Report, check_for_interrupts};
+use crate::pg::lock::Reads;
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::snapshot::{Horizon, Snapshot};
+use crate::table::prune;
+use crate::table::reader::PageReader;
+use storage::chain::Chain;
+use storage::ids::Tid;
+use storage::xact::Transactions;
+
+/// Follows index entries, keeping the last page pinned.
+#[derive(Default)]
+pub struct IndexFetch {
+    pin: Option<Pin>,
+}
+
+pub enum Fetched {
+    /// The version at this address is in the slot.
+    Row(Tid),
+    Nothing,
+    /// Nothing for any snapshot, so the index entry can go.
+    Dead,
+}
+
+impl IndexFetch {
+    pub fn release(&mut self) {
+        self.pin = None;
+    }
+
+    /// Finds a visible version in the chain that starts at `tid`, or with `resume`, after the
+    /// version at `tid`. The result is [`Fetched::Dead`] only if `detect_dead` asks.
+    #[inline]
+    pub fn fetch(
+        &mut self,
+        relation: Relation,
+        tid: Tid,
+        snapshot: Snapshot,
+        slot: Slot,
+        resume: bool,
+        detect_dead: bool,
+    ) -> Fetched {
+        self.pin.take_if(|pin| pin.block() != tid.block);
+        let pin = self.pin.get_or_insert_with(|| {
+            let pin = Pin::read(relation, tid.block, Strategy::NONE);
+            prune::if_worthwhile(relation, &pin);
+            pin
+        });
+        let extent = {
+            let locked = pin.share();
+            let reader = PageReader::new(relation, &locked);
+            let chain = match resume {
+                false => Some(Chain::from_root(reader.page, tid.line, &reader.xacts)),
+                true => reader.row(tid.line).map(|last| Chain::after(reader.page, last, &reader.xacts)),
+            };
+            match chain.and_then(|chain| reader.search(chain, snapshot, Reads::tracked(relation, snapshot))) {
+                Some(stored) => Extent::from(&stored),
+                None if detect_dead && !resume && reader.chain_is_dead(tid.line, Horizon::of(relation)) => {
+                    return Fetched::Dead;
+                }
+                None => return Fetched::Nothing,
+            }
+        };
+        slot.store(relation, pin, extent);
+        Fetched::Row(Tid { block: tid.block, line: extent.line })
+    }
+}
+
+/// Puts exactly the version at `tid` in the slot, if the snapshot sees it.
+#[inline]
+pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: Slot) -> bool {
+    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let extent = {
+        let locked = pin.share();
+        let reader = PageReader::new(relation, &locked);
+        let visible = reader
+            .row(tid.line)
+            .filter(|stored| reader.reads(stored, snapshot, Reads::tracked(relation, snapshot)));
+        visible.map(|stored| Extent::from(&stored))
+    };
+    extent.inspect(|&extent| slot.store(relation, &pin, extent)).is_some()
+}
+
+/// Whether the snapshot sees the row that a slot got from the table.
+pub fn is_visible(relation: Relation, slot: Slot, snapshot: Snapshot) -> bool {
+    let pin = slot.pin().unwrap_or_else(|| Report::internal("slot does not hold a row of the table").raise());
+    let locked = pin.share();
+    let reader = PageReader::new(relation, &locked);
+    reader.row(slot.tid().line).is_some_and(|stored| reader.sees(&stored, snapshot))
+}
+
+/// The last version of the row at `start` that the snapshot sees, or `start` if it sees none.
+pub fn latest(relation: Relation, start: Tid, snapshot: Snapshot) -> Tid {
+    let (mut latest, mut tid, mut inserter) = (start, start, None);
+    while tid.block < relation.blocks() {
+        check_for_interrupts();
+        let pin = Pin::read(relation, tid.block, Strategy::NONE);
+        let locked = pin.share();
+        let reader = PageReader::new(relation, &locked);
+        let Some(stored) = reader.row(tid.line) else { break };
+        let header = stored.row.header();
+        if inserter.is_some_and(|xid| xid != header.xmin()) {
+            break;
+        }
+        let visible = reader.sees(&stored, snapshot);
+        if let Some(reads) = Reads::tracked(relation, snapshot) {
+            reader.note_conflict(reads, &stored, visible);
+        }
+        if visible {
+            latest = tid;
+        }
+        inserter = reader.xacts.writer(&header);
+        if inserter.is_none() || header.ctid == tid {
+            break;
+        }
+        tid = header.ctid;
+    }
+    latest
+}

@@ -1,0 +1,175 @@
+//! The rows that a scan takes from one page. They are chosen under one lock and read under the pin.
+
+use crate::pg::buffer::{Extent, Pin};
+use crate::pg::lock::Reads;
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::snapshot::Snapshot;
+use crate::table::prune;
+use crate::table::reader::PageReader;
+use storage::ids::Line;
+use storage::page::{Flag, MAX_LINES, Pointer};
+use storage::visibility::Life;
+use storage::xact::Transactions;
+
+/// A page that needs this many looks at the commit log is worth a record to make its hints last.
+const MANY_LOOKUPS: u32 = 16;
+
+pub struct PageRows {
+    pin: Option<Pin>,
+    rows: [Extent; MAX_LINES as usize],
+    count: usize,
+    /// One past the index of the row last returned.
+    cursor: usize,
+    /// How many line pointers the page had.
+    pub lines: Line,
+}
+
+impl Default for PageRows {
+    fn default() -> PageRows {
+        PageRows { pin: None, rows: [Extent::default(); MAX_LINES as usize], count: 0, cursor: 0, lines: 0 }
+    }
+}
+
+impl PageRows {
+    pub fn pin(&self) -> Option<&Pin> {
+        self.pin.as_ref()
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        (self.pin, self.count, self.cursor) = (None, 0, 0);
+    }
+
+    /// Keeps a page pinned with no rows chosen.
+    pub fn hold(&mut self, pin: Pin) {
+        (self.pin, self.count, self.cursor) = (Some(pin), 0, 0);
+    }
+
+    #[inline]
+    fn push(&mut self, extent: Extent) {
+        if let Some(entry) = self.rows.get_mut(self.count) {
+            *entry = extent;
+            self.count += 1;
+        }
+    }
+
+    #[inline]
+    fn choose<R>(
+        &mut self,
+        relation: Relation,
+        pin: &Pin,
+        choose: impl FnOnce(&mut Self, &PageReader<'_>) -> R,
+    ) -> R {
+        let locked = pin.share();
+        let reader = PageReader::new(relation, &locked);
+        (self.count, self.cursor, self.lines) = (0, 0, reader.page.lines());
+        choose(self, &reader)
+    }
+
+    /// Takes the rows that a multi-version snapshot sees. The scan has locked the whole table
+    /// against serializable writers.
+    pub fn take_visible(&mut self, relation: Relation, pin: Pin, snapshot: Snapshot) {
+        prune::if_worthwhile(relation, &pin);
+        let lookups = self.choose(relation, &pin, |rows, reader| rows.push_visible(reader, snapshot));
+        // Pruning may move rows, so they are chosen again.
+        if lookups >= MANY_LOOKUPS && prune::for_hints(relation, &pin) {
+            self.choose(relation, &pin, |rows, reader| rows.push_visible(reader, snapshot));
+        }
+        self.pin = Some(pin);
+    }
+
+    fn push_visible(&mut self, reader: &PageReader<'_>, snapshot: Snapshot) -> u32 {
+        if let Some(reads) = Reads::tracked(reader.relation, snapshot) {
+            for stored in reader.rows() {
+                let visible = reader.sees(&stored, snapshot);
+                reader.note_conflict(reads, &stored, visible);
+                if visible {
+                    self.push(Extent::from(&stored));
+                }
+            }
+        } else if reader.page.has(Flag::AllVisible) && snapshot.trusts_all_visible() {
+            reader.rows().for_each(|stored| self.push(Extent::from(&stored)));
+        } else {
+            reader
+                .rows()
+                .filter(|stored| reader.sees(stored, snapshot))
+                .for_each(|stored| self.push(Extent::from(&stored)));
+        }
+        reader.xacts.lookups()
+    }
+
+    /// Takes the visible version of each chain that starts at one of `roots`, or of every chain.
+    pub fn take_indexed(&mut self, relation: Relation, pin: Pin, snapshot: Snapshot, roots: Option<&[Line]>) {
+        prune::if_worthwhile(relation, &pin);
+        let reads = Reads::tracked(relation, snapshot);
+        self.choose(relation, &pin, |rows, reader| match roots {
+            Some(roots) => {
+                let found =
+                    roots.iter().filter_map(|&root| reader.search(reader.chain(root), snapshot, reads));
+                found.for_each(|stored| rows.push(Extent::from(&stored)));
+            }
+            None if reads.is_none() => drop(rows.push_visible(reader, snapshot)),
+            None => {
+                let found = reader.rows().filter(|stored| reader.reads(stored, snapshot, reads));
+                found.for_each(|stored| rows.push(Extent::from(&stored)));
+            }
+        });
+        self.pin = Some(pin);
+    }
+
+    /// Takes the rows that ANALYZE counts as live, and returns how many it counts as dead.
+    ///
+    /// Others' changes in progress are left for them to report when they end, and this
+    /// transaction's own are counted as done, so that the statistics add up either way.
+    pub fn take_for_analyze(&mut self, relation: Relation, pin: Pin) -> u32 {
+        let dead = self.choose(relation, &pin, |rows, reader| {
+            let mut dead =
+                (1..=rows.lines).filter(|&line| reader.page.pointer(line) == Pointer::Dead).count() as u32;
+            for stored in reader.rows() {
+                match reader.life(&stored) {
+                    Life::Inserting if !reader.xacts.is_mine(stored.row.header().xmin()) => {}
+                    Life::Deleting(xid) if reader.xacts.is_mine(xid) => dead += 1,
+                    Life::Aborted | Life::Deleted(_) => dead += 1,
+                    Life::Live | Life::Inserting | Life::Deleting(_) => rows.push(Extent::from(&stored)),
+                }
+            }
+            dead
+        });
+        self.pin = Some(pin);
+        dead
+    }
+
+    /// Puts the next row in the slot, if the page has one.
+    #[inline]
+    pub fn advance(&mut self, relation: Relation, slot: Slot) -> bool {
+        let found = self.cursor < self.count && self.store(relation, self.cursor, slot);
+        self.cursor += usize::from(found);
+        found
+    }
+
+    /// Prepares to go backward from the end of the page.
+    pub fn seek_end(&mut self) {
+        self.cursor = self.count + 1;
+    }
+
+    /// Puts the row before the last one returned in the slot, if the page has one.
+    pub fn retreat(&mut self, relation: Relation, slot: Slot) -> bool {
+        let found = self.cursor >= 2 && self.store(relation, self.cursor - 2, slot);
+        self.cursor -= usize::from(found);
+        found
+    }
+
+    /// Puts the row at `line` in the slot, if it was taken.
+    pub fn pick(&self, relation: Relation, line: Line, slot: Slot) -> bool {
+        let index = self.rows[..self.count].binary_search_by_key(&line, |extent| extent.line);
+        index.is_ok_and(|index| self.store(relation, index, slot))
+    }
+
+    #[inline]
+    fn store(&self, relation: Relation, index: usize, slot: Slot) -> bool {
+        let (Some(pin), Some(&extent)) = (&self.pin, self.rows.get(index)) else { return false };
+        slot.store(relation, pin, extent);
+        true
+    }
+}

@@ -1,0 +1,151 @@
+//! Storing new rows that are already toasted.
+
+use super::damage;
+use super::placement::{self, Search};
+use super::writer::{SCRATCH, Scratch, Writer, unsettle};
+use crate::pg::buffer::Exclusive;
+use crate::pg::maps::Bulk;
+use crate::wal::log::{self, Change};
+use crate::wal::logical;
+use storage::apply::Unlogged;
+use storage::ids::{CommandId, Tid};
+use storage::map::MapChange;
+use storage::page::{LINE_SIZE, MAX_ROW_SIZE};
+use storage::record::{InsertFlags, InsertWriter, Kind};
+use storage::space::{Reserve, Space};
+use storage::tuple::{Header, Row, aligned, info};
+
+#[derive(Clone, Copy, Default)]
+pub struct InsertOptions {
+    pub command: CommandId,
+    pub bulk: Option<Bulk>,
+    /// The table's file is new in this transaction, so the rows may be visible to all at once.
+    pub frozen: bool,
+    /// With `frozen`: set the visibility map for pages that hold only these rows.
+    pub set_map: bool,
+    /// Add only to the end of the table.
+    pub skip_free_space: bool,
+    pub skip_decoding: bool,
+    /// The insertion is speculative.
+    pub token: Option<u32>,
+    /// For rewrites: store each row's header as it is. An invalid ctid stands for the row itself.
+    /// The command is not taken from the header, but from `command`.
+    pub keep_headers: bool,
+}
+
+impl Writer {
+    /// The header that a new row gets.
+    #[inline]
+    pub fn new_header(&self, row: Row<'_>, options: &InsertOptions) -> Header {
+        let given = row.header();
+        if options.keep_headers {
+            return given;
+        }
+        let mut header = Header::with_shape(given.columns(), given.infomask);
+        header.infomask |= if options.frozen { info::FROZEN } else { 0 };
+        Header {
+            raw_xmin: self.xid,
+            command: options.command,
+            ctid: Tid::INVALID,
+            data_at: given.data_at,
+            ..header
+        }
+    }
+
+    #[inline]
+    pub fn insert(&self, row: Row<'_>, options: &InsertOptions) -> Tid {
+        let mut tid = [Tid::INVALID];
+        self.insert_all(&[row], options, &mut tid);
+        tid[0]
+    }
+
+    /// Stores rows with one record per page, and puts their addresses in `tids`.
+    pub fn insert_all(&self, rows: &[Row<'_>], options: &InsertOptions, tids: &mut [Tid]) {
+        let relation = self.relation;
+        let reserve = placement::reserve_of(relation);
+        let search = Search { relation, reserve, bulk: options.bulk, reuse_space: !options.skip_free_space };
+        let mut bytes_left = 0;
+        for row in rows {
+            placement::check_size(row.bytes().len());
+            bytes_left += stored_size(row);
+        }
+        let pages = |bytes: usize| bytes.div_ceil(MAX_ROW_SIZE) as u32;
+
+        let Some(first) = rows.first() else { return };
+        let mut pin = search.first(first.bytes().len(), pages(bytes_left));
+        let mut done = 0;
+        loop {
+            let mut locked = pin.exclusive();
+            let mut space = placement::space_of(relation, &damage::checked(relation, &locked), pin.block());
+            let stored =
+                self.fill(&mut locked, &mut space, reserve, &rows[done..], options, &mut tids[done..]);
+            let next = rows.get(done + stored).map(|row| row.bytes().len());
+            let next = next.map(|len| (len, Search::on_offer(&space, len)));
+            placement::remember(relation, &mut locked, space);
+            drop(locked);
+            let Some((len, free)) = next else { return search.settle_on(&pin) };
+            bytes_left -= rows[done..done + stored].iter().map(stored_size).sum::<usize>();
+            done += stored;
+            pin = search.after(pin.block(), free, len, pages(bytes_left));
+        }
+    }
+
+    /// Stores as many of the rows as the page admits, and returns how many that is.
+    #[inline]
+    fn fill(
+        &self,
+        locked: &mut Exclusive<'_>,
+        space: &mut Space,
+        reserve: Reserve,
+        rows: &[Row<'_>],
+        options: &InsertOptions,
+        tids: &mut [Tid],
+    ) -> usize {
+        let (relation, block) = (self.relation, locked.block());
+        let flags = InsertFlags {
+            frozen: options.frozen,
+            speculative: options.token.is_some(),
+            decoded: !options.skip_decoding && logical::is_decoded(relation),
+            toast: relation.is_toast(),
+            continued: false,
+        };
+        SCRATCH.reuse(|Scratch { payload, encoder, .. }| {
+            let page = damage::checked(relation, locked);
+            let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
+            let mut stored = 0;
+            for (row, tid) in rows.iter().zip(tids) {
+                let len = row.bytes().len();
+                let Some(place) = space.admits(len, reserve).then(|| space.take(&page, len, false)).flatten()
+                else {
+                    break;
+                };
+                record.push(place, &self.new_header(*row, options), row.body(), encoder);
+                *tid = Tid { block, line: place.line };
+                stored += 1;
+            }
+            if stored == 0 {
+                return 0;
+            }
+            record.flags.continued = stored < rows.len();
+            record.finish();
+            let map = match options.frozen && options.set_map {
+                true => (page.lines() == 0).then_some(MapChange::Frozen),
+                false => unsettle(&page),
+            };
+            let unlogged =
+                Unlogged { inserting: options.command, token: options.token, ..Unlogged::default() };
+            log::log_and_apply(
+                relation,
+                locked,
+                None,
+                &Change { maps: [map, None], unlogged, ..Change::new(Kind::Insert, payload) },
+            );
+            stored
+        })
+    }
+}
+
+#[inline]
+fn stored_size(row: &Row<'_>) -> usize {
+    aligned(row.bytes().len()) + LINE_SIZE
+}

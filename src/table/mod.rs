@@ -1,0 +1,10 @@
+//! What scans, row changes, TOAST and maintenance share: reading pages, and storing rows on them.
+
+pub mod damage;
+pub mod hints;
+pub mod insert;
+pub mod placement;
+pub mod prune;
+pub mod reader;
+pub mod replace;
+pub mod writer;

@@ -1,0 +1,134 @@
+//! Choosing the page for a new row.
+
+use super::damage::OrDamaged;
+use crate::pg::buffer::{Exclusive, Pin, Strategy};
+use crate::pg::error::{Code, Report, check_for_interrupts};
+use crate::pg::maps::{self, Bulk};
+use crate::pg::memory::BackendLocal;
+use crate::pg::relation::Relation;
+use storage::ids::{Block, Lsn};
+use storage::page::{self, Flag, MAX_ROW_SIZE, Page, PageMut};
+use storage::space::{Reserve, Space};
+use storage::tuple::aligned;
+
+/// The free space of a page as of one LSN. A logged page cannot change without its LSN doing so.
+type Remembered = Option<((u32, Block, Lsn), Space)>;
+
+/// Finding holes reads every line pointer. Two entries cover an update's old page and its new one.
+static REMEMBERED: [BackendLocal<Remembered>; 2] = [BackendLocal::new(None), BackendLocal::new(None)];
+
+#[inline]
+pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
+    if cfg!(feature = "no_insert_hint") {
+        return Space::from_line(page, 1).or_damaged(relation, block);
+    }
+    if page.has(Flag::Holes) && relation.needs_wal() {
+        let wanted = (relation.file_number(), block, page::lsn(page.bytes()));
+        for entry in &REMEMBERED {
+            match entry.take() {
+                Some((key, space)) if key == wanted => return space,
+                other => entry.set(other),
+            }
+        }
+    }
+    Space::of(page).or_damaged(relation, block)
+}
+
+/// Keeps the space of a page for the next row, after any change to the page has been logged.
+#[inline]
+pub fn remember(relation: Relation, locked: &mut Exclusive<'_>, space: Space) {
+    if !space.has_holes() {
+        return PageMut(locked.bytes_mut()).set_flag(Flag::Holes, false);
+    }
+    if relation.needs_wal() {
+        let key = (relation.file_number(), locked.block(), page::lsn(locked.bytes()));
+        if let Some(older) = REMEMBERED[0].replace(Some((key, space))) {
+            REMEMBERED[1].set(Some(older));
+        }
+    }
+}
+
+#[inline]
+pub fn reserve_of(relation: Relation) -> Reserve {
+    if relation.is_toast() {
+        Reserve::NONE
+    } else {
+        relation.fillfactor().map_or(Reserve::OneRow, Reserve::Fillfactor)
+    }
+}
+
+#[inline]
+pub fn check_size(len: usize) {
+    if len > MAX_ROW_SIZE {
+        let message = format!("row is too big: size {}, maximum size {MAX_ROW_SIZE}", aligned(len));
+        Report::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message).raise();
+    }
+}
+
+/// Proposes pages until one has room. The caller locks each and checks, with no other lock held.
+#[derive(Clone, Copy)]
+pub struct Search {
+    pub relation: Relation,
+    pub reserve: Reserve,
+    pub bulk: Option<Bulk>,
+    /// Whether to use the free space map, or only add to the end.
+    pub reuse_space: bool,
+}
+
+impl Search {
+    /// `pages` is how many the caller expects to fill.
+    #[inline]
+    pub fn first(&self, len: usize, pages: u32) -> Pin {
+        if let Some(pin) = self.bulk.and_then(Bulk::current) {
+            return pin;
+        }
+        let relation = self.relation;
+        let block = relation
+            .target_block()
+            .or_else(|| {
+                self.reuse_space.then(|| maps::find_free_space(relation, self.reserve.needed(len))).flatten()
+            })
+            .or_else(|| relation.blocks().checked_sub(1));
+        self.read_or_extend(block, pages)
+    }
+
+    /// The next page to try, after one where `free` bytes were on offer.
+    pub fn after(&self, block: Block, free: usize, len: usize, pages: u32) -> Pin {
+        check_for_interrupts();
+        let next = match self.bulk.and_then(Bulk::take_spare) {
+            Some(spare) => {
+                if self.reuse_space {
+                    maps::record_free_space(self.relation, block, free);
+                }
+                Some(spare)
+            }
+            None if self.reuse_space => {
+                maps::find_other_free_space(self.relation, block, free, self.reserve.needed(len))
+            }
+            None => None,
+        };
+        self.read_or_extend(next, pages)
+    }
+
+    /// What to tell the free space map of a page that turned a row of `len` bytes away.
+    pub fn on_offer(space: &Space, len: usize) -> usize {
+        if space.fits(len) { space.total() } else { space.largest() }
+    }
+
+    /// Makes the page the first to try next time.
+    #[inline]
+    pub fn settle_on(&self, pin: &Pin) {
+        self.relation.set_target_block(pin.block());
+        if let Some(bulk) = self.bulk {
+            bulk.set_current(pin);
+        }
+    }
+
+    #[inline]
+    fn read_or_extend(&self, block: Option<Block>, pages: u32) -> Pin {
+        match block {
+            Some(block) => Pin::read(self.relation, block, self.bulk.map_or(Strategy::NONE, Bulk::strategy)),
+            None => maps::extend(self.relation, self.bulk, pages, self.reuse_space),
+        }
+    }
+}

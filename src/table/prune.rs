@@ -1,0 +1,133 @@
+//! Carrying out pruning, freezing and compaction on one page.
+
+use super::damage::{self, OrDamaged};
+use super::hints::{self, HintWriter};
+use crate::counters::{self, Event};
+use crate::pg::buffer::{Exclusive, Pin};
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::Horizon;
+use crate::pg::xact::Xacts;
+use crate::pg::{stats, xlog};
+use crate::wal::log::{self, Change};
+use storage::freeze::Freeze;
+use storage::ids::{Offset, Xid};
+use storage::map::MapChange;
+use storage::page::{Flag, Page, PageMut, SPECIAL};
+use storage::prune::{self, Pruning};
+use storage::rebuild;
+use storage::record::{CleanupPlan, Kind};
+use storage::space::{LITTLE_ROOM, Space};
+
+/// What to do to a page. Removing rows needs a cleanup lock; the rest, an exclusive one.
+#[derive(Clone, Copy)]
+pub struct Cleanup<'a> {
+    pub pruning: &'a Pruning,
+    pub freezes: &'a [(Offset, Freeze)],
+    pub map: Option<MapChange>,
+    /// The newest transaction that the freezes or the map take to be visible to all.
+    pub horizon: Xid,
+    /// Whether to drop unused line pointers from the end.
+    pub trim_lines: bool,
+    /// Whether the survivors' hints are worth a record of their own where they need one.
+    pub log_for_hints: bool,
+}
+
+impl Cleanup<'_> {
+    /// Also writes the survivors' hints, and the page's next reason to be pruned.
+    pub fn carry_out(&self, relation: Relation, locked: &mut Exclusive<'_>) {
+        let Cleanup { pruning, freezes, map, horizon, trim_lines, log_for_hints } = *self;
+        let hinted = || pruning.survivors.iter().filter(|survivor| survivor.hints.0 != 0);
+        let page = damage::checked(relation, locked);
+        let changes = !pruning.changes.is_empty() || !freezes.is_empty() || map.is_some();
+        if changes || log_for_hints && hints::need_a_record(relation) && hinted().next().is_some() {
+            let mut payload = Vec::with_capacity(16 + 2 * (pruning.changes.len() + freezes.len()));
+            CleanupPlan { page, pruning, freezes, horizon, trim_lines }.encode(&mut payload);
+            log::log_and_apply(
+                relation,
+                locked,
+                None,
+                &Change { maps: [map, None], ..Change::new(Kind::Cleanup, &payload) },
+            );
+            // The record follows the commits that the hints tell of, and the page follows the record.
+            hinted().for_each(|survivor| locked.add_hints(survivor.offset, survivor.hints.0));
+        } else if page.is_new() {
+            return;
+        } else {
+            let writer = HintWriter::new(relation, locked);
+            for survivor in hinted() {
+                if let Ok(Some(stored)) = page.row(survivor.line) {
+                    writer.offer(survivor.offset, &stored.row.header(), survivor.hints);
+                }
+            }
+        }
+        PageMut(locked.bytes_mut()).set_prune_xid(pruning.next_prune_xid);
+    }
+}
+
+/// Joins the holes of a page under a cleanup lock if they waste much of it. Returns its free space.
+pub fn compact_if_fragmented(relation: Relation, locked: &mut Exclusive<'_>, rows: usize) -> Space {
+    let (page, block) = (damage::checked(relation, locked), locked.block());
+    let space = Space::of(&page).or_damaged(relation, block);
+    if rows == 0
+        || !space.is_fragmented((SPECIAL - page.upper() + page.gap()).saturating_sub(space.total()) / rows)
+    {
+        return space;
+    }
+    let image = rebuild::compacted(&page).or_damaged(relation, block);
+    log::log_and_apply(
+        relation,
+        locked,
+        None,
+        &Change { image: Some(&image), ..Change::new(Kind::Image, &[]) },
+    );
+    counters::note(Event::Compaction);
+    Space::of(&damage::checked(relation, locked)).or_damaged(relation, block)
+}
+
+/// Prunes a page that a reader has just pinned, if it is short of room and nobody else has it.
+#[inline]
+pub fn if_worthwhile(relation: Relation, pin: &Pin) {
+    if let Ok(page) = Page::new(pin.peek())
+        && page.has(Flag::Crowded)
+        && page.prune_xid().is_valid()
+        && may_prune(relation)
+        && Horizon::of(relation).is_past(page.prune_xid())
+    {
+        attempt(relation, pin, false);
+    }
+}
+
+/// Prunes a page in order to make its hints last. Returns whether it did.
+pub fn for_hints(relation: Relation, pin: &Pin) -> bool {
+    hints::need_a_record(relation) && may_prune(relation) && attempt(relation, pin, true)
+}
+
+fn may_prune(relation: Relation) -> bool {
+    !xlog::in_recovery() && log::can_change(relation)
+}
+
+fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
+    let Some(mut locked) = pin.try_cleanup() else { return false };
+    let (page, horizon) = (damage::checked(relation, &locked), Horizon::of(relation));
+    let pruning = prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true)
+        .or_damaged(relation, pin.block());
+    let cleanup = Cleanup {
+        pruning: &pruning,
+        freezes: &[],
+        map: None,
+        horizon: Xid::INVALID,
+        trim_lines: false,
+        log_for_hints,
+    };
+    cleanup.carry_out(relation, &mut locked);
+
+    let space = compact_if_fragmented(relation, &mut locked, pruning.survivors.len());
+    let crowded = pruning.next_prune_xid.is_valid() && space.total() < LITTLE_ROOM;
+    PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, crowded);
+    super::placement::remember(relation, &mut locked, space);
+    drop(locked);
+    if pruning.removed > pruning.newly_dead {
+        stats::count_reclaimed(relation, pruning.removed - pruning.newly_dead);
+    }
+    true
+}

@@ -1,0 +1,151 @@
+//! A transaction's right to change a table, and the changes that touch only one row's header.
+
+use super::damage::{self, OrDamaged};
+use crate::pg::buffer::{Exclusive, Pin, Strategy};
+use crate::pg::error::{Code, Report};
+use crate::pg::maps::VisibilityReader;
+use crate::pg::memory::BackendLocal;
+use crate::pg::relation::Relation;
+use crate::pg::xact;
+use crate::wal::log::{self, Change};
+use crate::wal::{epoch, logical};
+use storage::apply::Unlogged;
+use storage::delta::{Anchor, Encoder};
+use storage::fresh::Epoch;
+use storage::ids::{CommandId, Line, Tid, Xid};
+use storage::map::{ALL_FROZEN, MapChange};
+use storage::page::{Damage, Flag, Page, PageMut, Stored};
+use storage::record::{Kind, Link, Mark, Settle};
+use storage::space::LITTLE_ROOM;
+use storage::tuple::{Xmax, info};
+use storage::visibility::Hints;
+
+/// Buffers for building a record, kept so that no row needs an allocation.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub payload: Vec<u8>,
+    pub anchors: Vec<Anchor>,
+    pub encoder: Encoder,
+}
+
+pub(super) static SCRATCH: BackendLocal<Option<Box<Scratch>>> = BackendLocal::new(None);
+
+#[derive(Clone, Copy)]
+pub struct Writer {
+    pub relation: Relation,
+    pub xid: Xid,
+    pub(super) epoch: Epoch,
+}
+
+/// A deletion that has been granted.
+#[derive(Clone, Copy)]
+pub struct Deletion<'a> {
+    pub xmax: Xmax,
+    pub command: CommandId,
+    pub moved_to_another_partition: bool,
+    /// What logical decoding needs, if it is to hear of the deletion.
+    pub logical: Option<&'a [u8]>,
+    /// What was learned about the row's inserter.
+    pub hints: Hints,
+}
+
+pub fn refuse_user_catalog(relation: Relation) {
+    if relation.is_user_catalog() {
+        let message = format!("wal_delta table \"{}\" cannot be a user catalog table", relation.name());
+        Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .hint("Reset the storage parameter user_catalog_table, or use the heap access method.")
+            .raise();
+    }
+}
+
+/// A change to a row makes its page no longer all-visible.
+#[inline]
+pub(super) fn unsettle(page: &Page<'_>) -> Option<MapChange> {
+    page.has(Flag::AllVisible).then_some(MapChange::Clear)
+}
+
+/// Keeps a hint about a row's inserter, once a change to the row has been logged.
+#[inline]
+pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::Offset, hints: Hints) {
+    locked.add_hints(offset, hints.0 & info::XMIN_COMMITTED);
+}
+
+impl Writer {
+    /// Gives the transaction its ID, so no buffer may be locked.
+    #[inline]
+    pub fn begin(relation: Relation) -> Writer {
+        log::require_preloading(relation);
+        refuse_user_catalog(relation);
+        let epoch = epoch::current();
+        Writer { relation, xid: xact::current_xid(), epoch }
+    }
+
+    /// A row that the caller knows to be on the page.
+    #[inline]
+    pub fn row<'a>(&self, locked: &'a Exclusive<'_>, line: Line) -> (Page<'a>, Stored<'a>) {
+        let page = damage::checked(self.relation, locked);
+        let stored = page.row(line).and_then(|stored| stored.ok_or(Damage::Pointer(line)));
+        (page, stored.or_damaged(self.relation, locked.block()))
+    }
+
+    /// Gives a row the xmax of a lock that has been granted.
+    pub fn lock(&self, locked: &mut Exclusive<'_>, line: Line, xmax: Xmax, hints: Hints) {
+        let (page, Stored { offset, .. }) = self.row(locked, line);
+        // The row is as visible as before, but now holds an ID that vacuum must come back for.
+        let frozen = page.has(Flag::AllVisible)
+            && VisibilityReader::new(self.relation).bits(locked.block()) & ALL_FROZEN != 0;
+        let link = if xmax.is_lock_only() { Link::Own } else { Link::Keep };
+        let change =
+            Change { maps: [frozen.then_some(MapChange::Thaw), None], ..Change::new(Kind::Lock, &[]) };
+        self.mark(locked, &Mark { line, offset, xmax, link, decoded: false }, &change);
+        keep_inserter_hint(locked, offset, hints);
+    }
+
+    pub fn delete(&self, locked: &mut Exclusive<'_>, line: Line, deletion: &Deletion<'_>) {
+        let (page, stored) = self.row(locked, line);
+        let (offset, xmax, crowded) = (stored.offset, deletion.xmax, page.gap() < LITTLE_ROOM);
+        let deleting = xact::deleting_command(&stored.row.header(), deletion.command);
+        let link = if deletion.moved_to_another_partition { Link::Moved } else { Link::Own };
+        let change = Change {
+            maps: [unsettle(&page), None],
+            logical: deletion.logical.unwrap_or_default(),
+            unlogged: Unlogged { deleting, ..Unlogged::default() },
+            ..Change::new(Kind::Delete, &[])
+        };
+        self.mark(locked, &Mark { line, offset, xmax, link, decoded: deletion.logical.is_some() }, &change);
+        keep_inserter_hint(locked, offset, deletion.hints);
+        if crowded {
+            PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, true);
+        }
+    }
+
+    /// Logs `mark` as the payload of `change`.
+    #[inline]
+    pub fn mark(&self, locked: &mut Exclusive<'_>, mark: &Mark, change: &Change<'_>) {
+        SCRATCH.reuse(|Scratch { payload, .. }| {
+            mark.encode(payload);
+            log::log_and_apply(self.relation, locked, None, &Change { payload, ..*change });
+        });
+    }
+
+    /// Confirms a speculative insertion of this transaction, or takes it back so that nobody
+    /// waits for it. The TOAST chunks of such a row are taken back the same way.
+    pub fn settle(&self, tid: Tid, stands: bool) {
+        let pin = Pin::read(self.relation, tid.block, Strategy::NONE);
+        let mut locked = pin.exclusive();
+        let (page, stored) = self.row(&locked, tid.line);
+        let (header, is_chunk) = (stored.row.header(), self.relation.is_toast());
+        if header.raw_xmin != self.xid || header.ctid.token().is_none() && !is_chunk {
+            Report::internal(format!("row {tid} is not a speculative insertion of this transaction")).raise();
+        }
+        let decoded = logical::is_decoded(self.relation) && !is_chunk;
+        let (kind, settle) = match stands {
+            true => (Kind::Confirm, Settle::confirm(&page, &stored, decoded)),
+            false => (Kind::Abandon, Settle::abandon(&page, &stored, decoded)),
+        };
+        SCRATCH.reuse(|Scratch { payload, .. }| {
+            settle.encode(payload);
+            log::log_and_apply(self.relation, &mut locked, None, &Change::new(kind, payload));
+        });
+    }
+}

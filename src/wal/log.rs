@@ -1,0 +1,223 @@
+//! The one place where pages change: a record is applied and logged in one critical section.
+
+use crate::counters::{self, Counter, Event};
+use crate::pg::buffer::{Exclusive, Pin};
+use crate::pg::error::{Code, Level, Report};
+use crate::pg::relation::Relation;
+use crate::pg::xlog::{self, BlockRef, CriticalSection, Image, Written};
+use crate::pg::{maps, shared, xact};
+use crate::settings;
+use storage::apply::{Target, Unlogged, apply};
+use storage::fresh::Epoch;
+use storage::map::{self, MapChange};
+use storage::page::{self, PageBytes, PageMut};
+use storage::record::{Kind, Record, Restate, block};
+use storage::tuple::HEADER_SIZE;
+
+/// A record to write.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub kind: Kind,
+    pub payload: &'a [u8],
+    /// What only logical decoding reads.
+    pub logical: &'a [u8],
+    pub unlogged: Unlogged,
+    /// The change to the visibility map for the main page, and for the old page.
+    pub maps: [Option<MapChange>; 2],
+    /// For a delta, the epoch in which its source was found fresh.
+    pub epoch: Epoch,
+    /// For an image, the page's new contents.
+    pub image: Option<&'a PageBytes>,
+}
+
+impl<'a> Change<'a> {
+    #[inline]
+    pub fn new(kind: Kind, payload: &'a [u8]) -> Change<'a> {
+        let (unlogged, epoch) = (Unlogged::default(), Epoch::default());
+        Change { kind, payload, logical: &[], unlogged, maps: [None; 2], epoch, image: None }
+    }
+}
+
+/// Whether this server may change the table. Only a preloaded library can replay its records.
+#[inline]
+pub fn can_change(relation: Relation) -> bool {
+    !relation.is_permanent() || shared::get().is_some()
+}
+
+#[inline]
+pub fn require_preloading(relation: Relation) {
+    if !can_change(relation) {
+        let message =
+            format!("cannot change table \"{}\" because wal_delta is not preloaded", relation.name());
+        Report::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).hint(PRELOAD_HINT).raise();
+    }
+}
+
+pub const PRELOAD_HINT: &str =
+    "Add shared_preload_libraries = 'wal_delta' to postgresql.conf and restart the server.";
+
+/// A map page, with the changes to it in the form that the record carries.
+struct MapPage<'a> {
+    page: Exclusive<'a>,
+    changes: Vec<u8>,
+}
+
+/// Changes `main`, and `old` for an update that leaves its page.
+#[inline]
+pub fn log_and_apply(
+    relation: Relation,
+    main: &mut Exclusive<'_>,
+    old: Option<&mut Exclusive<'_>>,
+    change: &Change<'_>,
+) {
+    require_preloading(relation);
+    if change.maps == [None; 2] {
+        return commit(relation, main, old, &mut [], change);
+    }
+    // Map pages are locked after table pages, and in their own order.
+    let blocks = [Some(main.block()), old.as_ref().map(|old| old.block())];
+    let mut wanted: Vec<_> =
+        (0..2).filter_map(|at| Some((blocks[at]?, change.maps[at]?.encode(at == 1)))).collect();
+    wanted.sort_unstable();
+    let groups = || wanted.chunk_by(|a, b| map::map_block(a.0) == map::map_block(b.0));
+    let pins: Vec<Pin> = groups().map(|group| maps::pin_visibility(relation, group[0].0)).collect();
+    let mut map_pages: Vec<_> = std::iter::zip(&pins, groups())
+        .map(|(pin, group)| MapPage {
+            page: pin.exclusive(),
+            changes: group.iter().map(|entry| entry.1).collect(),
+        })
+        .collect();
+    commit(relation, main, old, &mut map_pages, change);
+}
+
+fn commit(
+    relation: Relation,
+    main: &mut Exclusive<'_>,
+    mut old: Option<&mut Exclusive<'_>>,
+    map_pages: &mut [MapPage<'_>],
+    change: &Change<'_>,
+) {
+    let record = Record::decode(change.kind, change.payload).unwrap_or_else(|error| super::unreadable(error));
+    let usual = if settings::PAGE_IMAGES.get() { Image::AfterCheckpoint } else { Image::Never };
+    let main_image = match change.image {
+        Some(_) => Image::Always,
+        None if page::is_zero(main.bytes()) => Image::Initialises,
+        None => usual,
+    };
+    let logged = relation.needs_wal();
+    if logged && usual == Image::Never {
+        count_avoided_images((main_image == usual).then_some(&*main).into_iter().chain(old.as_deref()));
+    }
+    #[cfg(feature = "pg_test")]
+    if change.kind == Kind::Delta {
+        crate::pg::pause::point("delta_chosen");
+    }
+
+    xlog::critical(|section| {
+        if main_image == Image::Initialises {
+            PageMut(main.bytes_mut()).init();
+        }
+        change_pages(&record, change, main, old.as_deref_mut());
+        change_maps(main, old.as_deref_mut(), map_pages);
+        if !logged {
+            return;
+        }
+        let first = BlockRef {
+            id: block::MAIN,
+            page: main,
+            image: main_image,
+            has_gap: true,
+            data: [change.payload, &[]],
+        };
+        let second = old.as_deref().map(|page| BlockRef {
+            id: block::OLD,
+            page,
+            image: usual,
+            has_gap: true,
+            data: [&[]; 2],
+        });
+        let rest = std::iter::zip(block::MAPS, &*map_pages).map(|(id, map)| BlockRef {
+            id,
+            page: &map.page,
+            image: usual,
+            has_gap: false,
+            data: [&map.changes, &[]],
+        });
+        let end = count(
+            change.kind,
+            section.insert(change.kind, [first].into_iter().chain(second).chain(rest), change.logical),
+        );
+        PageMut(main.bytes_mut()).set_lsn(end);
+        if let Some(old) = old {
+            PageMut(old.bytes_mut()).set_lsn(end);
+        }
+        for map in map_pages {
+            PageMut(map.page.bytes_mut()).set_lsn(end);
+        }
+        if change.kind == Kind::Delta && !change.epoch.covers(xlog::redo_pointer()) {
+            restate(section, &record, main, usual);
+        }
+    });
+}
+
+#[inline]
+fn target<'a>(page: &'a mut Exclusive<'_>) -> Target<'a> {
+    page.mark_dirty();
+    Target { block: page.block(), page: page.bytes_mut(), restored: false }
+}
+
+#[inline]
+fn change_pages(
+    record: &Record<'_>,
+    change: &Change<'_>,
+    main: &mut Exclusive<'_>,
+    old: Option<&mut Exclusive<'_>>,
+) {
+    if let Some(image) = change.image {
+        *target(main).page = *image;
+    } else if let Err(error) =
+        apply(record, xact::current_xid_if_any(), change.unlogged, target(main), old.map(target))
+    {
+        Report::internal(format!("could not apply wal_delta record: {error}")).emit(Level::Panic);
+    }
+}
+
+#[inline]
+fn change_maps(main: &mut Exclusive<'_>, mut old: Option<&mut Exclusive<'_>>, map_pages: &mut [MapPage<'_>]) {
+    for map in map_pages {
+        for (change, of_old_page) in map.changes.iter().filter_map(|&byte| MapChange::decode(byte)) {
+            let page = match old.as_deref_mut() {
+                Some(old) if of_old_page => target(old),
+                _ => target(main),
+            };
+            change.apply_to_page(page.page);
+            change.apply_to_map(target(&mut map.page).page, page.block);
+        }
+    }
+}
+
+/// A checkpoint began after the delta's source was found fresh, so a replay may start between the
+/// source's record and the delta. This record puts right whatever the delta then makes.
+#[cold]
+fn restate(section: &CriticalSection, record: &Record<'_>, main: &mut Exclusive<'_>, image: Image) {
+    let Record::Update(update) = record else { return };
+    let (offset, len) = (update.new.offset, update.new.len);
+    let body = main.bytes().get(offset.get() + HEADER_SIZE..offset.get() + len).unwrap_or_default();
+    let (place, body) = Restate { offset, body }.parts();
+    let block = BlockRef { id: block::MAIN, page: main, image, has_gap: true, data: [&place, body] };
+    let end = count(Kind::Restate, section.insert(Kind::Restate, [block], &[]));
+    PageMut(main.bytes_mut()).set_lsn(end);
+}
+
+#[inline]
+fn count(kind: Kind, written: Written) -> u64 {
+    counters::add(Counter::Records(kind), 1);
+    counters::add(Counter::Bytes(kind), written.bytes);
+    written.end
+}
+
+#[inline]
+fn count_avoided_images<'a, 'p: 'a>(pages: impl Iterator<Item = &'a Exclusive<'p>>) {
+    let redo = xlog::last_seen_redo_pointer();
+    pages.filter(|page| page::lsn(page.bytes()) <= redo).for_each(|_| counters::note(Event::ImageAvoided));
+}

@@ -1,0 +1,30 @@
+//! The write-ahead log: writing records, replaying them, and decoding them for logical replication.
+
+pub mod epoch;
+pub mod log;
+pub mod logical;
+pub mod redo;
+pub mod standby;
+
+use crate::pg::error::{Code, Report};
+use crate::pg::redo::Decoded;
+use storage::record::{Kind, Record, RecordError, block};
+
+/// The record that a reader has just read.
+pub fn parse(decoded: &Decoded) -> Result<Record<'_>, RecordError> {
+    let payload = decoded.block(block::MAIN).ok_or(RecordError::Length)?.data();
+    Record::decode(Kind::from_info(decoded.info())?, payload)
+}
+
+/// Stops replay or decoding at a record that cannot be understood.
+#[cold]
+pub fn unreadable(error: RecordError) -> ! {
+    let report =
+        Report::new(Code::ERRCODE_DATA_CORRUPTED, format!("could not read wal_delta record: {error}"));
+    match error {
+        RecordError::UnknownKind(_) | RecordError::UnknownFlag => report
+            .hint("A later release of wal_delta wrote it. Upgrade the wal_delta library on this server.")
+            .raise(),
+        _ => report.raise(),
+    }
+}
