@@ -33,6 +33,7 @@ pub mod slot;
 pub mod snapshot;
 pub mod stats;
 pub mod stream;
+pub mod toast;
 pub mod xact;
 pub mod xlog;
 

@@ -10,6 +10,11 @@ use storage::tuple::{Row, info};
 
 const THRESHOLD: usize = 2032;
 
+/// Whether a table can have a row that is too wide to be stored as it is.
+pub fn needs_table(relation: Relation) -> bool {
+    relation.widest_toastable_row().is_some_and(|size| size > THRESHOLD)
+}
+
 /// Whether storing `new`, in place of `old` if given, is any work for the toaster.
 #[inline]
 pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool {
