@@ -209,7 +209,9 @@ impl Space {
     /// the next is left alone. `busy` says that it had dead versions before, or rows change size.
     #[inline]
     pub fn is_crowded(&self, len: usize, line: Line, busy: bool) -> bool {
-        !self.fits(len) || busy && (self.total() < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
+        // Below the reserve, the next version would take the bytes that are kept for line pointers.
+        let short = !self.fits(len) || self.total() < Reserve::OneRow.bytes(len);
+        short || busy && (self.total() < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
     }
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.

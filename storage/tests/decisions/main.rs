@@ -4,6 +4,7 @@ mod freeze;
 mod fresh;
 mod locking;
 mod prune;
+mod space;
 #[path = "../support/mod.rs"]
 mod support;
 mod visibility;

@@ -1,0 +1,192 @@
+//! Placement: rows never overlap, hints are harmless, and inserts leave their reserve.
+
+use crate::support::sheet::{Sheet, noise};
+use crate::support::xacts::Xacts;
+use proptest::prelude::*;
+use wal_delta_storage::page::{Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL};
+use wal_delta_storage::rebuild::compacted;
+use wal_delta_storage::space::{Reserve, Space};
+use wal_delta_storage::tuple::HEADER_SIZE;
+
+fn body(len: usize) -> Vec<u8> {
+    noise(len as u32, len - HEADER_SIZE)
+}
+
+fn filled(len: usize, reserve: Reserve) -> Sheet {
+    let mut sheet = Sheet::new();
+    while Space::of(&sheet.page()).unwrap().admits(len, reserve) {
+        sheet.insert(10, &body(len)).unwrap();
+    }
+    sheet
+}
+
+/// Rows of the given lengths, of which those marked have been deleted and pruned.
+fn with_holes(rows: &[(usize, bool)]) -> Sheet {
+    let mut sheet = Sheet::new();
+    for &(len, deleted) in rows {
+        if let Some(line) = sheet.insert(10, &body(len)).filter(|_| deleted) {
+            sheet.delete(11, line);
+        }
+    }
+    sheet.prune(&Xacts::default(), 12, false);
+    sheet
+}
+
+/// Which bytes before the special area nothing uses.
+fn free_bytes(page: &Page<'_>) -> Vec<bool> {
+    let mut free = vec![true; SPECIAL];
+    free[..24 + 4 * usize::from(page.lines())].fill(false);
+    for stored in page.rows().flatten() {
+        free[stored.offset.get()..][..stored.row.bytes().len().next_multiple_of(8)].fill(false);
+    }
+    free
+}
+
+fn lengths() -> impl Strategy<Value = usize> {
+    prop_oneof![4 => 24..40usize, 4 => 24..400usize, 1 => 24..3000usize]
+}
+
+proptest! {
+    #[test]
+    fn whatever_the_hints_a_row_gets_a_free_line_and_free_bytes(
+        rows in prop::collection::vec((lengths(), any::<bool>()), 0..120),
+        hint in prop_oneof![0..100u16, any::<u16>()],
+        holes_flag: bool,
+        wanted in prop::collection::vec((lengths(), any::<bool>()), 1..100),
+    ) {
+        let mut sheet = with_holes(&rows);
+        PageMut(&mut sheet.bytes).set_insert_hint(hint);
+        PageMut(&mut sheet.bytes).set_flag(Flag::Holes, holes_flag);
+        let page = sheet.page();
+        let (mut space, mut free) = (Space::of(&page).unwrap(), free_bytes(&page));
+        let (mut lines, mut upper, mut given) = (page.lines(), page.upper(), Vec::new());
+        for (len, slack) in wanted {
+            let fits = space.fits(len);
+            prop_assert_eq!(fits, len <= space.largest());
+            let place = space.take(&page, len, slack);
+            prop_assert_eq!(place.is_some(), fits);
+            let Some(place) = place else { continue };
+
+            prop_assert!(page.pointer(place.line) == Pointer::Unused && !given.contains(&place.line));
+            prop_assert!(place.line <= MAX_LINES.min(lines + 1));
+            prop_assert_eq!((place.last_line, place.lowest), (place.line > lines, place.offset.get() <= upper));
+            (lines, upper) = (lines.max(place.line), upper.min(place.offset.get()));
+            given.push(place.line);
+            let pointer = 20 + 4 * usize::from(place.line);
+            let bytes = (place.offset.get()..place.offset.get() + len).chain((pointer..pointer + 4).filter(|_| place.last_line));
+            for at in bytes {
+                prop_assert!(std::mem::take(&mut free[at]), "byte {} was in use", at);
+            }
+        }
+    }
+
+    #[test]
+    fn exact_space_is_every_free_stretch_and_compaction_joins_them(
+        rows in prop::collection::vec((lengths(), any::<bool>()), 1..120),
+    ) {
+        let sheet = with_holes(&rows);
+        let (page, free) = (sheet.page(), free_bytes(&sheet.page()));
+        let stretches = free[page.upper()..].split(|free| !free).map(<[bool]>::len);
+        let holes: usize = stretches.filter(|&len| len >= 24).sum();
+        let pointer = if sheet.pointers().contains(&Pointer::Unused) { 0 } else { 4 };
+        let expected = page.gap().checked_sub(pointer).map_or(0, |gap| gap + holes);
+        prop_assert_eq!(Space::exact(&page).unwrap().total(), expected);
+
+        let joined = compacted(&page).unwrap();
+        let joined = Page::new(&joined).unwrap();
+        prop_assert_eq!(joined.gap(), free.iter().filter(|&&free| free).count());
+        prop_assert!(joined.rows().flatten().map(|r| (r.line, r.row)).eq(page.rows().flatten().map(|r| (r.line, r.row))));
+        prop_assert_eq!(joined.check_digest(), Ok(()));
+    }
+}
+
+#[test]
+fn the_default_reserve_leaves_a_line_pointer_too() {
+    let mut sheet = filled(24, Reserve::OneRow);
+    assert!(sheet.update(11, 1, &body(24)).is_some());
+}
+
+#[test]
+fn large_rows_keep_no_default_reserve() {
+    assert_eq!([2024, 2025].map(|len| Reserve::OneRow.bytes(len)), [2044, 0]);
+}
+
+#[test]
+fn the_default_reserve_costs_few_rows() {
+    let rows = |reserve| [32, 64, 121, 500].map(|len| filled(len, reserve).page().lines());
+    assert_eq!((rows(Reserve::NONE), rows(Reserve::OneRow)), ([226, 120, 61, 16], [216, 112, 59, 14]));
+}
+
+#[test]
+fn a_fillfactor_leaves_its_share_of_the_page() {
+    let rows = |percent| filled(128, Reserve::Fillfactor(percent)).page().lines();
+    assert_eq!([100, 85, 50, 10].map(rows), [61, 52, 30, 5]);
+}
+
+#[test]
+fn an_empty_page_takes_the_largest_row_whatever_the_reserve() {
+    for reserve in [Reserve::OneRow, Reserve::Fillfactor(10)] {
+        assert_eq!(filled(MAX_ROW_SIZE, reserve).page().lines(), 1);
+        assert!(Space::of(&Sheet::new().page()).unwrap().advertised() >= reserve.needed(MAX_ROW_SIZE));
+    }
+    assert_eq!(Sheet::new().insert(10, &body(MAX_ROW_SIZE + 1)), None);
+}
+
+#[test]
+fn line_pointers_run_out_before_bytes_do() {
+    let mut sheet = filled(24, Reserve::NONE);
+    (1..=200).for_each(|line| sheet.delete(11, line));
+    sheet.prune(&Xacts::default(), 12, true);
+    assert_eq!((sheet.page().lines(), Space::exact(&sheet.page()).unwrap().total()), (MAX_LINES, 0));
+}
+
+#[test]
+fn a_row_takes_the_smallest_hole_that_holds_it() {
+    let mut sheet =
+        with_holes(&[(400, true), (32, false), (96, true), (32, false), (200, true), (32, false)]);
+    let line = sheet.insert(12, &body(200)).unwrap();
+    assert_eq!((line, sheet.row(line).offset.get()), (1, SPECIAL - 760));
+}
+
+/// Updates random rows of a page that inserts have filled, pruning when it is crowded. Returns
+/// how many had to leave it.
+fn rows_displaced(seed: u32, len: usize, updates: usize) -> usize {
+    let mut sheet = filled(len, Reserve::OneRow);
+    let mut lines: Vec<_> = (1..=sheet.page().lines()).map(Some).collect();
+    for (xid, choice) in (20..).zip(noise(seed, updates)) {
+        let row = usize::from(choice) % lines.len();
+        let Some(line) = lines[row] else { continue };
+        lines[row] = sheet.update(xid, line, &noise(xid, len - HEADER_SIZE));
+        if lines[row].is_none() {
+            sheet.delete(xid, line);
+        }
+        if lines[row].is_none_or(|new| Space::of(&sheet.page()).unwrap().is_crowded(len, new, false)) {
+            sheet.prune(&Xacts::default(), xid + 1, true);
+        }
+    }
+    lines.iter().filter(|line| line.is_none()).count()
+}
+
+#[test]
+fn the_default_reserve_keeps_every_update_on_its_page() {
+    for len in (56..=2024).step_by(8) {
+        let updates = 4 * usize::from(filled(len, Reserve::OneRow).page().lines());
+        assert_eq!(rows_displaced(len as u32, len, updates), 0, "rows of {len} bytes");
+    }
+}
+
+#[test]
+fn many_small_holes_are_fragmentation_only_for_larger_rows() {
+    let rows: Vec<_> = (0..80).map(|index| (96, index % 2 == 0)).collect();
+    let space = Space::exact(&with_holes(&rows).page()).unwrap();
+    assert_eq!([96, 104].map(|len| space.is_fragmented(len)), [false, true]);
+}
+
+#[test]
+fn overlapping_rows_are_damage() {
+    for offset in [SPECIAL - 64, SPECIAL - 72, SPECIAL - 120] {
+        let mut sheet = with_holes(&[(64, false), (64, false)]);
+        sheet.set_pointer(2, 1, offset as u32, 64);
+        assert_eq!(Space::exact(&sheet.page()).err(), Some(Damage::Overlap(2)));
+    }
+}
