@@ -61,6 +61,25 @@ fn unwind_with_current_error() -> ! {
     resume_unwind(Box::new(Caught(error)))
 }
 
+/// Runs `body`, and gives `None` if it raises an error with this code.
+///
+/// # Safety
+/// `body` takes nothing that only an abort would release, and no buffer is locked.
+pub unsafe fn unless<R>(code: Code, body: impl FnOnce() -> R) -> Option<R> {
+    let payload = match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(result) => return Some(result),
+        Err(payload) => payload,
+    };
+    // SAFETY: a caught error is a copy that the payload owns.
+    match payload.downcast_ref::<Caught>().filter(|caught| unsafe { (*caught.0).sqlerrcode } == code as c_int)
+    {
+        // SAFETY: likewise.
+        Some(caught) => unsafe { raw::FreeErrorData(caught.0) },
+        None => resume_unwind(payload),
+    }
+    None
+}
+
 /// The body of every function that core calls.
 #[inline]
 pub fn boundary<R>(body: impl FnOnce() -> R) -> R {

@@ -34,6 +34,7 @@ pub mod snapshot;
 pub mod stats;
 pub mod stream;
 pub mod toast;
+pub mod varlena;
 pub mod xact;
 pub mod xlog;
 

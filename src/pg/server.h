@@ -35,6 +35,7 @@
 #include "commands/defrem.h"
 #include "commands/progress.h"
 #include "commands/vacuum.h"
+#include "common/pg_lzcompress.h"
 #include "executor/executor.h"
 #include "executor/instrument.h"
 #include "executor/spi.h"

@@ -1,45 +1,49 @@
-//! Compressing large values and storing them out of line.
+//! Compressing large values and storing them out of line, plain or as patches.
+//! `docs/large-values.md` explains it.
 
-use crate::pg::error::{Code, Report};
+mod check;
+mod fetch;
+mod plan;
+mod revise;
+mod store;
+
+pub use check::{check_values, is_readable};
+pub use fetch::fetch_slice;
+pub use plan::plan;
+
 use crate::pg::relation::Relation;
-use crate::pg::slot::Tuple;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use storage::ids::CommandId;
+use storage::toast::{self, CHUNK_ROW_LEN};
 use storage::tuple::{Row, info};
-
-const THRESHOLD: usize = 2032;
+use store::Store;
 
 /// Whether a table can have a row that is too wide to be stored as it is.
 pub fn needs_table(relation: Relation) -> bool {
-    relation.widest_toastable_row().is_some_and(|size| size > THRESHOLD)
+    relation.widest_toastable_row().is_some_and(|size| size > CHUNK_ROW_LEN)
 }
 
 /// Whether storing `new`, in place of `old` if given, is any work for the toaster.
 #[inline]
 pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool {
     let external = |row: Row<'_>| row.header().has(info::HAS_EXTERNAL);
-    !relation.is_toast() && (new.bytes().len() > THRESHOLD || external(new) || old.is_some_and(external))
+    (new.bytes().len() > CHUNK_ROW_LEN || external(new) || old.is_some_and(external))
+        && !relation.is_toast()
+        && !old.is_some_and(|old| only_passes_on_pointers(relation, new, old))
 }
 
-/// What the toaster has decided. Deciding writes nothing.
-pub struct Plan<'a>(Row<'a>);
-
-pub fn plan<'a>(_writer: &Writer, new: Row<'a>, _old: Option<Row<'a>>) -> Plan<'a> {
-    Plan(new)
-}
-
-impl Plan<'_> {
-    /// Whether carrying it out changes the TOAST table, so that the old row must be locked first.
-    pub fn writes(&self) -> bool {
-        self.0.header().has(info::HAS_EXTERNAL)
-    }
-
-    /// Returns the row to store. Of its header, only the shape counts.
-    pub fn carry_out(self, _options: &InsertOptions) -> Tuple {
-        Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "large values are not supported").raise()
-    }
+/// The usual update of a row with large values: it leaves them alone.
+fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bool {
+    let externals =
+        |row| toast::varlenas(row, relation.layouts()).map(|value| value.filter(|bytes| bytes[0] == 1));
+    new.bytes().len() <= relation.toast_target() && externals(new).eq(externals(old))
 }
 
 /// Deletes a row's out-of-line values, or takes them back with their speculative insertion.
-pub fn delete_values(_writer: &Writer, _row: Row<'_>, _command: CommandId, _speculative: bool) {}
+pub fn delete_values(writer: &Writer, row: Row<'_>, command: CommandId, speculative: bool) {
+    let store = Store::open(writer.relation, &InsertOptions { command, ..InsertOptions::default() });
+    for (_, pointer) in toast::pointers(row, writer.relation.layouts()) {
+        store.delete(pointer.value.value_id, speculative);
+    }
+}

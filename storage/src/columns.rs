@@ -17,12 +17,13 @@ pub struct Layout {
 pub const EXTERNAL_SIZE: usize = 18;
 const EXTERNAL_HEADER: u8 = 1;
 const ON_DISK_TAG: u8 = 18;
+pub(crate) const ON_DISK_HEADER: [u8; 2] = [EXTERNAL_HEADER, ON_DISK_TAG];
 /// The size of a pointer to a value in memory, which only a row that is not yet stored can have.
 const IN_MEMORY_SIZE: usize = 10;
 
 /// Whether a varlena is a pointer to a value in a TOAST table.
 pub fn is_on_disk(value: &[u8]) -> bool {
-    value.len() == EXTERNAL_SIZE && value[..2] == [EXTERNAL_HEADER, ON_DISK_TAG]
+    value.len() == EXTERNAL_SIZE && value[..2] == ON_DISK_HEADER
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

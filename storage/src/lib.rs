@@ -21,6 +21,7 @@ pub mod rebuild;
 pub mod record;
 pub mod repair;
 pub mod space;
+pub mod toast;
 pub mod tuple;
 pub mod visibility;
 pub mod xact;

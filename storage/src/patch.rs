@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use crate::delta::{self, DeltaError, Encoder};
 use crate::rebase::{self, Predecessor};
+use crate::toast::{VARLENA_HEADER_LEN, ValuePointer};
 use checksum::checksum;
 
 const VERSION: u8 = 1;
@@ -16,13 +17,8 @@ const HEADER_LEN: usize = 1 + 4 * HEADER_FIELDS;
 const CHECKSUM_LEN: usize = 4;
 /// A stored patch's bytes besides its delta.
 pub const OVERHEAD: usize = HEADER_LEN + CHECKSUM_LEN;
-/// The first bytes of a stored patch, which are all that [`base_id`] needs.
-pub const BASE_ID_END: usize = 5;
 /// No varlena is longer.
 const MAX_VALUE_LEN: usize = (1 << 30) - 1 - VARLENA_HEADER_LEN;
-const VARLENA_HEADER_LEN: usize = 4;
-/// The bits of `va_extinfo` below the compression method.
-const STORED_LEN_MASK: u32 = (1 << 30) - 1;
 
 /// Why a patch cannot be read or applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,29 +37,6 @@ pub enum PatchError {
     Delta(#[from] DeltaError),
 }
 
-/// The base's TOAST pointer, less the TOAST table, which is the patch's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BasePointer {
-    /// `va_valueid`.
-    pub value_id: u32,
-    /// `va_rawsize`, which counts a varlena header.
-    pub raw_size: u32,
-    /// `va_extinfo`.
-    pub ext_info: u32,
-}
-
-impl BasePointer {
-    /// The bytes in the base's chunks.
-    pub fn stored_len(self) -> usize {
-        (self.ext_info & STORED_LEN_MASK) as usize
-    }
-
-    /// The base's length once it is decompressed.
-    pub fn data_len(self) -> usize {
-        (self.raw_size as usize).saturating_sub(VARLENA_HEADER_LEN)
-    }
-}
-
 /// A delta of at most `limit` bytes from `base` to `target`. It stops as soon as the limit is out of reach.
 pub fn diff(base: &[u8], target: &[u8], limit: usize) -> Option<Vec<u8>> {
     let mut delta = Vec::new();
@@ -74,7 +47,7 @@ pub fn diff(base: &[u8], target: &[u8], limit: usize) -> Option<Vec<u8>> {
 ///
 /// `base` is the value that `pointer` names. There is no predecessor if the old version is the base itself.
 pub fn make(
-    pointer: BasePointer,
+    pointer: ValuePointer,
     base: &[u8],
     target: &[u8],
     predecessor: Option<Predecessor>,
@@ -88,12 +61,6 @@ pub fn make(
     Patch::new(pointer, base, target.len(), allowance.rent_paid, &delta).ok().map(|patch| patch.encode())
 }
 
-/// The value ID of the base, from the first [`BASE_ID_END`] bytes of a stored patch. No checksum is verified.
-pub fn base_id(stored: &[u8]) -> Result<u32, PatchError> {
-    let id = after_version(stored)?.first_chunk().ok_or(PatchError::Truncated)?;
-    Ok(u32::from_le_bytes(*id))
-}
-
 fn after_version(stored: &[u8]) -> Result<&[u8], PatchError> {
     match stored.split_first() {
         Some((&VERSION, rest)) => Ok(rest),
@@ -105,7 +72,7 @@ fn after_version(stored: &[u8]) -> Result<&[u8], PatchError> {
 /// A view of a stored patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patch<'a> {
-    base: BasePointer,
+    base: ValuePointer,
     base_checksum: u32,
     result_len: u32,
     rent_paid: u32,
@@ -115,7 +82,7 @@ pub struct Patch<'a> {
 impl<'a> Patch<'a> {
     /// Wraps a delta that [`diff`] made from `base`, the value that `pointer` names.
     pub fn new(
-        pointer: BasePointer,
+        pointer: ValuePointer,
         base: &[u8],
         result_len: usize,
         rent_paid: u32,
@@ -137,7 +104,7 @@ impl<'a> Patch<'a> {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let BasePointer { value_id, raw_size, ext_info } = self.base;
+        let ValuePointer { value_id, raw_size, ext_info } = self.base;
         let fields: [u32; HEADER_FIELDS] =
             [value_id, raw_size, ext_info, self.base_checksum, self.result_len, self.rent_paid];
         let mut stored = Vec::with_capacity(OVERHEAD + self.delta.len());
@@ -157,14 +124,14 @@ impl<'a> Patch<'a> {
         }
         let [value_id, raw_size, ext_info, base_checksum, result_len, rent_paid] =
             std::array::from_fn(|field| u32::from_le_bytes(header.as_chunks().0[field]));
-        let base = BasePointer { value_id, raw_size, ext_info };
+        let base = ValuePointer { value_id, raw_size, ext_info };
         if base.data_len().max(result_len as usize) > MAX_VALUE_LEN {
             return Err(PatchError::WrongLength);
         }
         Ok(Self { base, base_checksum, result_len, rent_paid, delta })
     }
 
-    pub fn base(&self) -> BasePointer {
+    pub fn base(&self) -> ValuePointer {
         self.base
     }
 

@@ -4,8 +4,8 @@
 //! *rent*, which a new base ends. The rule is to pay rent until it adds up to the price of a base. For a patch
 //! that grows steadily this is the best moment, and for one that stops growing it costs at most twice the best.
 
-/// The bytes in one TOAST chunk row, with 8 kB pages. Only estimates depend on it.
-pub const CHUNK_LEN: usize = 1996;
+use crate::toast::CHUNK_LEN;
+
 /// The WAL for one more chunk row, apart from its bytes: its insert, its index entry, its later delete and
 /// prune, and what an edit pushes into it from the chunk before.
 const CHUNK_COST: usize = 240;

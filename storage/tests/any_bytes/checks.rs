@@ -5,9 +5,10 @@ use wal_delta_storage::columns::{self, Column, Cursor, Layout};
 use wal_delta_storage::delta::{self, Encoder};
 use wal_delta_storage::ids::{CommandId, MultiId, Xid};
 use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
-use wal_delta_storage::patch::{self, BasePointer, Patch};
+use wal_delta_storage::patch::{self, Patch};
 use wal_delta_storage::record::{CleanupPlan, Kind, Record};
 use wal_delta_storage::space::{Reserve, Space};
+use wal_delta_storage::toast::ValuePointer;
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row};
 use wal_delta_storage::xact::{Holder, LockMode, Transactions};
 use wal_delta_storage::{chain, mask, prune, rebuild, repair};
@@ -88,9 +89,8 @@ pub fn delta(source: &[u8], bytes: &[u8], target_len: usize) {
 pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
     if let Ok(patch) = Patch::parse(bytes) {
         assert_eq!(patch.encode(), bytes);
-        assert_eq!(patch::base_id(bytes), Ok(patch.base().value_id));
     }
-    let pointer = BasePointer { value_id: 1, raw_size: base.len() as u32 + 4, ext_info: base.len() as u32 };
+    let pointer = ValuePointer { value_id: 1, raw_size: base.len() as u32 + 4, ext_info: base.len() as u32 };
     let stored = Patch::new(pointer, base, result_len, 0, bytes).unwrap().encode();
     let patch = Patch::parse(&stored).unwrap();
     let mut whole = vec![0; result_len];

@@ -2,12 +2,13 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use wal_delta_storage::delta::decode;
-use wal_delta_storage::patch::{self, BASE_ID_END, BasePointer, Patch, PatchError};
+use wal_delta_storage::patch::{self, Patch, PatchError};
+use wal_delta_storage::toast::ValuePointer;
 
 use crate::samples::{Document, Random, related};
 
-pub fn pointer(base: &[u8], stored_len: usize) -> BasePointer {
-    BasePointer { value_id: 0x4321, raw_size: base.len() as u32 + 4, ext_info: 1 << 30 | stored_len as u32 }
+pub fn pointer(base: &[u8], stored_len: usize) -> ValuePointer {
+    ValuePointer { value_id: 0x4321, raw_size: base.len() as u32 + 4, ext_info: 1 << 30 | stored_len as u32 }
 }
 
 pub fn applied(stored: &[u8], base: &[u8]) -> Result<Vec<u8>, PatchError> {
@@ -44,14 +45,13 @@ fn the_format_is_fixed() {
     .concat();
     assert_eq!(wrapped(base, 43, b"\x10\x43cat"), bytes);
     assert_eq!(applied(&bytes, base).unwrap(), b"The quick brown cat jumps over the lazy dog");
-    assert_eq!(patch::base_id(&bytes[..BASE_ID_END]), Ok(0x4321));
     assert_eq!(Patch::parse(&bytes).unwrap().base().stored_len(), 9);
 }
 
 #[test]
 fn a_later_version_is_refused() {
     assert_eq!(Patch::parse(&[2; 40]), Err(PatchError::UnknownVersion(2)));
-    assert_eq!(patch::base_id(&[2; 40]), Err(PatchError::UnknownVersion(2)));
+    assert_eq!(Patch::parse(&[2; 40]), Err(PatchError::UnknownVersion(2)));
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use crate::model::{Role, Version};
 use crate::server::Server;
 use wal_delta_storage::ids::{Tid, Xid};
-use wal_delta_storage::patch::{self, BasePointer, Patch};
+use wal_delta_storage::patch::{self, Patch};
 use wal_delta_storage::record::{InsertFlags, Kind};
+use wal_delta_storage::toast::ValuePointer;
 
 /// The padding after the row's header, and the value's ID.
 const CHUNK_PREFIX: usize = 5;
@@ -44,7 +45,7 @@ impl Server<'_> {
         let patch = base.and_then(|base| {
             let base = chunk_data(&base);
             let pointer =
-                BasePointer { value_id, raw_size: base.len() as u32 + 4, ext_info: base.len() as u32 };
+                ValuePointer { value_id, raw_size: base.len() as u32 + 4, ext_info: base.len() as u32 };
             patch::make(pointer, base, &value, predecessor)
         });
         let Some(patch) = patch else {

@@ -1,0 +1,199 @@
+//! Deciding which values of a row to compress, move out, patch or delete.
+
+use super::revise::{self, Revision};
+use super::store::Store;
+use crate::counters::{self, Event};
+use crate::pg::relation::Relation;
+use crate::pg::slot::Tuple;
+use crate::pg::varlena::{Fields, Storage, Varlena};
+use crate::table::insert::InsertOptions;
+use crate::table::writer::Writer;
+use storage::columns::EXTERNAL_SIZE;
+use storage::page::MAX_ROW_SIZE;
+use storage::toast::{self, Pointer, ValuePointer};
+use storage::tuple::{Header, Row, aligned, info, info2};
+
+/// What the toaster has decided. Deciding writes nothing.
+pub struct Plan<'a> {
+    relation: Relation,
+    header: Header,
+    fields: Fields<'a>,
+    /// One for each column.
+    columns: Vec<Column<'a>>,
+}
+
+#[derive(Default)]
+struct Column<'a> {
+    /// The old version's value, unless the new version keeps it.
+    old: Option<Pointer>,
+    /// Where the new value was fetched from.
+    origin: Option<Pointer>,
+    /// Compressing the value has been considered.
+    tried: bool,
+    outcome: Outcome<'a>,
+}
+
+#[derive(Default)]
+enum Outcome<'a> {
+    /// The field is stored as it is.
+    #[default]
+    InRow,
+    MovedOut(Varlena<'a>),
+    Revised(Revision),
+}
+
+/// Shrinks `new` in heap's order, so that the same values end up compressed and out of line.
+pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
+    let relation = writer.relation;
+    let columns = relation.layouts().map(|_| Column::default()).collect();
+    let mut plan = Plan { relation, header: new.header(), fields: Fields::of(relation, new), columns };
+    for (index, pointer) in old.into_iter().flat_map(|old| toast::pointers(old, relation.layouts())) {
+        plan.columns[index].old = Some(pointer);
+    }
+    (0..plan.columns.len()).for_each(|index| plan.take_in(index));
+
+    let (target, can_move) = (relation.toast_target(), relation.toast_table().is_some());
+    let (ordinary, main) = ([Storage::Extended, Storage::External], [Storage::Main]);
+    while let Some(index) = plan.largest(target, &ordinary, true) {
+        plan.shrink(index);
+        // A value that alone overfills the row goes at once, which may spare the others compression.
+        if can_move && plan.size(index) > target.saturating_sub(plan.fields.header_len()) {
+            plan.move_out(index);
+        }
+    }
+    while can_move && let Some(index) = plan.largest(target, &ordinary, false) {
+        plan.move_out(index);
+    }
+    while let Some(index) = plan.largest(target, &main, true) {
+        plan.shrink(index);
+    }
+    while can_move && let Some(index) = plan.largest(MAX_ROW_SIZE, &main, false) {
+        plan.move_out(index);
+    }
+    plan
+}
+
+impl Plan<'_> {
+    /// A stored row may point only to its own values, so any other is fetched.
+    fn take_in(&mut self, index: usize) {
+        let Some(value) = self.fields.get(index).filter(|value| value.is_external()) else { return };
+        let (column, pointer) = (&mut self.columns[index], Pointer::parse(value.bytes()));
+        if column.old.take_if(|old| Some(*old) == pointer).is_none() {
+            column.origin = pointer;
+            let is_plain = self.fields.policy(index).0 == Storage::Plain;
+            self.fields.replace(index, if is_plain { value.expand() } else { value.fetch() });
+        }
+    }
+
+    fn size(&self, index: usize) -> usize {
+        self.fields.get(index).map_or(0, |value| value.bytes().len())
+    }
+
+    /// While the row is longer than `target`: its largest value that a pointer would be shorter than.
+    fn largest(&self, target: usize, storages: &[Storage], to_compress: bool) -> Option<usize> {
+        if self.fields.row_len() <= target {
+            return None;
+        }
+        let is_spent = |index: usize| {
+            self.columns[index].tried || self.fields.get(index).is_some_and(Varlena::is_compressed)
+        };
+        (0..self.columns.len())
+            .rev()
+            .filter(|&index| self.size(index) > aligned(EXTERNAL_SIZE))
+            .filter(|&index| {
+                storages.contains(&self.fields.policy(index).0) && !(to_compress && is_spent(index))
+            })
+            .max_by_key(|&index| self.size(index))
+    }
+
+    /// A value that can be patched is never compressed, which is most of what a patch saves in time.
+    fn shrink(&mut self, index: usize) {
+        let (storage, method) = self.fields.policy(index);
+        if !self.revise(index)
+            && storage != Storage::External
+            && let Some(compressed) = self.fields.get(index).and_then(|value| value.compress(method))
+        {
+            self.fields.replace(index, compressed);
+        }
+    }
+
+    fn move_out(&mut self, index: usize) {
+        if !self.revise(index) {
+            let placeholder = Pointer { value: ValuePointer::uncompressed(0, 0), table: 0 };
+            let value = self.fields.replace(index, Varlena::pointer_to(placeholder));
+            self.columns[index].outcome = Outcome::MovedOut(value);
+        }
+    }
+
+    /// Tries, once, to store a value by way of the old one.
+    fn revise(&mut self, index: usize) -> bool {
+        let column = &mut self.columns[index];
+        if !std::mem::replace(&mut column.tried, true)
+            && let (Some(old), Some(new)) = (column.old, self.fields.get(index))
+            && revise::is_allowed(self.relation)
+            && let Some(revision) = revise::revise(self.relation, old.value, new, self.fields.policy(index))
+        {
+            (column.old, column.outcome) = (None, Outcome::Revised(revision));
+            self.fields.replace(index, Varlena::pointer_to(old));
+            return true;
+        }
+        false
+    }
+
+    /// Whether carrying it out changes the TOAST table, so that the old row must be locked first.
+    pub fn writes(&self) -> bool {
+        self.columns.iter().any(|column| {
+            column.old.is_some()
+                || !matches!(column.outcome, Outcome::InRow | Outcome::Revised(Revision::Same))
+        })
+    }
+
+    /// Returns the row to store. Its header differs from the given row's only in shape.
+    pub fn carry_out(mut self, options: &InsertOptions) -> Tuple {
+        let store = self.writes().then(|| Store::open(self.relation, options));
+        for (index, column) in self.columns.iter().enumerate() {
+            if let Some(event) = column.event() {
+                counters::note(event);
+            }
+            if let Some(pointer) = store.as_ref().and_then(|store| column.write(store)) {
+                self.fields.replace(index, Varlena::pointer_to(pointer));
+            }
+        }
+        let mut tuple = self.fields.to_tuple();
+        let (given, shape) = (self.header, tuple.row().header());
+        let header = Header {
+            infomask: given.infomask & !info::SHAPE | shape.infomask & info::SHAPE,
+            infomask2: given.infomask2 & !info2::COLUMNS | shape.columns(),
+            data_at: shape.data_at,
+            ..given
+        };
+        tuple.mirror(&header, header.ctid);
+        tuple
+    }
+}
+
+impl Column<'_> {
+    fn event(&self) -> Option<Event> {
+        match self.outcome {
+            Outcome::InRow => None,
+            Outcome::MovedOut(_) => self.old.map(|_| Event::ToastRewritten),
+            Outcome::Revised(Revision::Same) => Some(Event::ToastUnchanged),
+            Outcome::Revised(Revision::Patch { .. }) => Some(Event::ToastPatch),
+        }
+    }
+
+    /// Returns the pointer to what it stored, if anything.
+    fn write(&self, store: &Store) -> Option<Pointer> {
+        if let Some(old) = self.old {
+            store.delete(old.value.value_id, false);
+        }
+        let value = match &self.outcome {
+            Outcome::InRow | Outcome::Revised(Revision::Same) => return None,
+            Outcome::MovedOut(value) => value.describe(store.add(value.data(), self.origin)),
+            Outcome::Revised(Revision::Patch { stored, result_len, predecessor }) => {
+                ValuePointer::uncompressed(store.add_patch(stored, predecessor), *result_len)
+            }
+        };
+        Some(Pointer { value, table: store.table_oid() })
+    }
+}
