@@ -1,5 +1,90 @@
 //! The callbacks of building and cleaning indexes.
 
-use crate::pg::sys;
+use super::scans::Scan;
+use crate::maintain::index_build::{self, BuildOptions};
+use crate::maintain::index_delete;
+use crate::pg::error::boundary;
+use crate::pg::index_build::{Feed, IndexedAddresses, Sink};
+use crate::pg::index_delete::Inquiry;
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::Snapshot;
+use crate::pg::{sys, xact};
+use std::ffi::c_void;
+use std::ptr;
+use storage::ids::Block;
 
-pub fn install(_routine: &mut sys::TableAmRoutine) {}
+pub fn install(routine: &mut sys::TableAmRoutine) {
+    routine.index_build_range_scan = Some(build);
+    routine.index_validate_scan = Some(validate);
+    routine.index_delete_tuples = Some(find_dead_entries);
+}
+
+/// A scan that is passed in, by a parallel build or by amcheck, is ended here too.
+unsafe extern "C-unwind" fn build(
+    table: sys::Relation,
+    index: sys::Relation,
+    info: *mut sys::IndexInfo,
+    synchronize: bool,
+    with_writers: bool,
+    report_progress: bool,
+    first_block: Block,
+    blocks: Block,
+    callback: sys::IndexBuildCallback,
+    state: *mut c_void,
+    mut scan: sys::TableScanDesc,
+) -> f64 {
+    // SAFETY: core passes valid pointers, though the scan may be null.
+    boundary(|| unsafe {
+        let mut feed = Feed::new(Relation::from_raw(table), index, info, Sink::Build(callback, state));
+        let own_snapshot = (scan.is_null() && (*info).ii_Concurrent)
+            .then(|| call!(RegisterSnapshot(call!(GetTransactionSnapshot()))));
+        if scan.is_null() {
+            let snapshot = own_snapshot.unwrap_or_else(|| Snapshot::any().as_ptr());
+            scan = call!(table_beginscan_strat(table, snapshot, 0, ptr::null_mut(), true, synchronize));
+        }
+        let snapshot = Scan::of(scan).snapshot();
+        let (pages, _) = Scan::of(scan).in_order();
+        if !synchronize {
+            pages.limit_to(first_block..first_block.saturating_add(blocks));
+        }
+        let live_rows =
+            index_build::build(pages, snapshot, &mut feed, BuildOptions { with_writers, report_progress });
+        call!(table_endscan(scan));
+        if let Some(snapshot) = own_snapshot {
+            call!(UnregisterSnapshot(snapshot));
+        }
+        live_rows as f64
+    })
+}
+
+unsafe extern "C-unwind" fn validate(
+    table: sys::Relation,
+    index: sys::Relation,
+    info: *mut sys::IndexInfo,
+    snapshot: sys::Snapshot,
+    state: *mut sys::ValidateIndexState,
+) {
+    // SAFETY: core passes valid pointers, and has sorted the index's addresses.
+    boundary(|| unsafe {
+        let mut feed = Feed::new(Relation::from_raw(table), index, info, Sink::Insert);
+        let scan = call!(table_beginscan_strat(table, snapshot, 0, ptr::null_mut(), true, false));
+        let (snapshot, indexed) = (Scan::of(scan).snapshot(), IndexedAddresses::from_raw((*state).tuplesort));
+        let rows = index_build::validate(Scan::of(scan).in_order().0, snapshot, &mut feed, indexed);
+        call!(table_endscan(scan));
+        (*state).htups += rows.visible as f64;
+        (*state).tups_inserted += rows.added as f64;
+    });
+}
+
+unsafe extern "C-unwind" fn find_dead_entries(
+    table: sys::Relation,
+    operation: *mut sys::TM_IndexDeleteOp,
+) -> sys::TransactionId {
+    // SAFETY: the table is open, and an index method has filled in the operation.
+    boundary(|| unsafe {
+        let mut inquiry = Inquiry::from_raw(&mut *operation);
+        let newest_deleter = index_delete::find_dead(Relation::from_raw(table), &mut inquiry);
+        inquiry.answer();
+        xact::to_core(newest_deleter)
+    })
+}

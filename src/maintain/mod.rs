@@ -1,1 +1,4 @@
 //! Work on a whole table: vacuum, index builds and rewrites.
+
+pub mod index_build;
+pub mod index_delete;

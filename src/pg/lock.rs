@@ -18,6 +18,7 @@ pub enum Activity {
     Lock = sys::XLTW_Oper::XLTW_Lock as isize,
     LockSuccessor = sys::XLTW_Oper::XLTW_LockUpdated as isize,
     FetchSuccessor = sys::XLTW_Oper::XLTW_FetchUpdated as isize,
+    CheckUniqueness = sys::XLTW_Oper::XLTW_InsertIndexUnique as isize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -20,6 +20,8 @@ pub mod error;
 pub mod buffer;
 pub mod files;
 pub mod guc;
+pub mod index_build;
+pub mod index_delete;
 pub mod lock;
 pub mod maps;
 pub mod memory;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod apply;
+pub mod bottom_up;
 pub mod chain;
 pub mod columns;
 pub mod delta;
@@ -10,6 +11,7 @@ pub mod digest;
 pub mod freeze;
 pub mod fresh;
 pub mod ids;
+pub mod indexing;
 pub mod locking;
 pub mod map;
 pub mod mask;
