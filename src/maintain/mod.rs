@@ -2,3 +2,4 @@
 
 pub mod index_build;
 pub mod index_delete;
+pub mod vacuum;

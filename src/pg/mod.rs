@@ -18,6 +18,7 @@ const _: () = assert!(sys::BLCKSZ as usize == storage::page::PAGE_SIZE, "wal_del
 pub mod error;
 
 pub mod buffer;
+pub mod context;
 pub mod files;
 pub mod guc;
 pub mod index_build;
@@ -36,6 +37,7 @@ pub mod snapshot;
 pub mod stats;
 pub mod stream;
 pub mod toast;
+pub mod vacuum;
 pub mod varlena;
 pub mod xact;
 pub mod xlog;
@@ -53,6 +55,7 @@ pub use pgrx::pg_sys as sys;
     non_upper_case_globals
 )]
 pub mod raw {
+    use libc::{rusage, timeval};
     use pgrx::pg_sys::*;
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }

@@ -32,6 +32,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"
+#include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "commands/progress.h"
 #include "commands/vacuum.h"

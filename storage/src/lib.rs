@@ -25,5 +25,6 @@ pub mod repair;
 pub mod space;
 pub mod toast;
 pub mod tuple;
+pub mod vacuum;
 pub mod visibility;
 pub mod xact;

@@ -1,0 +1,150 @@
+//! Vacuum's two visits to a page: to prune and freeze it, and to free its dead lines.
+
+use super::Vacuum;
+use crate::pg::buffer::{Exclusive, Locked, Pin};
+use crate::pg::error::{Code, Level, Report};
+use crate::pg::maps::{self, VisibilityReader};
+use crate::pg::snapshot::Horizon;
+use crate::pg::vacuum::dead_items::Lines;
+use crate::pg::xact::Xacts;
+use crate::table::damage::{self, OrDamaged};
+use crate::table::prune::{self, Cleanup};
+use storage::ids::{Block, Line, Xid};
+use storage::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
+use storage::page::{Damage, Page, Pointer};
+use storage::prune::Pruning;
+use storage::space::Space;
+use storage::vacuum::{self, FalseMark, Survey};
+
+/// What the first visit leaves behind.
+struct Visit {
+    survey: Survey,
+    has_rows: bool,
+    space: Space,
+}
+
+impl Vacuum<'_> {
+    /// Returns the lines that wait for the indexes to forget them.
+    pub(super) fn scan_page(&mut self, pin: &Pin, map: &mut VisibilityReader) -> Vec<Line> {
+        let block = pin.block();
+        let visit = match pin.try_cleanup() {
+            Some(locked) => self.clean(locked, map),
+            None => self.only_look(pin).transpose().unwrap_or_else(|| self.clean(pin.cleanup(), map)),
+        };
+        let Visit { mut survey, mut has_rows, space } = visit.or_damaged(self.relation, block);
+        if !self.indexed {
+            // No second visit will come for the dead lines of a page that could not be pruned.
+            has_rows |= !survey.dead_lines.is_empty();
+            survey.census.missed += survey.dead_lines.drain(..).len() as u64;
+        }
+        self.tally.scanned += 1;
+        self.tally.census += survey.census;
+        self.tally.pages_missed += Block::from(survey.census.missed > 0);
+        self.tally.dead_lines.add_page(survey.dead_lines.len());
+        if let Some(oldest) = &mut self.oldest {
+            oldest.merge(survey.oldest);
+        }
+        if has_rows {
+            self.in_use = block + 1;
+        }
+        if survey.dead_lines.is_empty() || self.bypass.is_some() {
+            maps::record_free_space(self.relation, block, space.advertised());
+        }
+        survey.dead_lines
+    }
+
+    /// Vacuum reads every row anyway, so it is where damage that no checksum shows is found.
+    fn proved<'a>(&self, locked: &'a Locked<'_>) -> Result<(Page<'a>, Space), Damage> {
+        let page = damage::checked(self.relation, locked);
+        let space = Space::exact(&page)?;
+        page.check_digest()?;
+        Ok((page, space))
+    }
+
+    /// For a page that someone else has pinned. Returns `None` if vacuum has to wait for it.
+    fn only_look(&self, pin: &Pin) -> Result<Option<Visit>, Damage> {
+        let (locked, xacts) = (pin.share(), Xacts::default());
+        let (page, space) = self.proved(&locked)?;
+        let rows = vacuum::without_pruning(page, &xacts)?;
+        let survey = Survey::of(page, &rows, &self.cutoffs, &xacts)?;
+        let must_wait = self.aggressive && survey.must_freeze(&self.cutoffs);
+        Ok((!must_wait).then_some(Visit { survey, has_rows: !rows.survivors.is_empty(), space }))
+    }
+
+    /// Prunes and freezes under a cleanup lock.
+    fn clean(&mut self, mut locked: Exclusive<'_>, map: &mut VisibilityReader) -> Result<Visit, Damage> {
+        let (page, mut space) = self.proved(&locked)?;
+        if page.is_new() {
+            // Whoever added the page may be about to use it. Its first row will initialise it.
+            return Ok(Visit { survey: Survey::default(), has_rows: false, space });
+        }
+        let (xacts, horizon) = (Xacts::default(), Horizon::of(self.relation));
+        // The horizon can lag behind the cutoff, and a deleted row before the cutoff cannot be frozen.
+        let is_past = |xid: Xid| xid.precedes(self.cutoffs.may_xid) || horizon.is_past(xid);
+        let pruning = storage::prune::plan(page, &xacts, is_past, self.indexed)?;
+        let mut survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
+        survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
+        self.carry_out(&mut locked, &pruning, &survey, map);
+        if !pruning.changes.is_empty() || space.has_holes() {
+            space = prune::compact_if_fragmented(self.relation, &mut locked, pruning.survivors.len());
+        }
+        self.tally.removed += u64::from(pruning.removed);
+        self.tally.frozen.add_page(survey.freezes.len());
+        Ok(Visit { survey, has_rows: !pruning.survivors.is_empty(), space })
+    }
+
+    /// Frees dead lines that no index points to any more. Others may have died since the first visit.
+    pub(super) fn free_lines(
+        &mut self,
+        pin: &Pin,
+        lines: &Lines,
+        map: &mut VisibilityReader,
+    ) -> Result<(), Damage> {
+        let (mut locked, xacts) = (pin.exclusive(), Xacts::default());
+        let page = damage::checked(self.relation, &locked);
+        let mut pruning = vacuum::without_pruning(page, &xacts)?;
+        let freed =
+            (1..=page.lines()).filter(|&line| lines.contains(line) && page.pointer(line) == Pointer::Dead);
+        pruning.changes.extend(freed.map(|line| (line, Pointer::Unused)));
+        let survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
+        self.carry_out(&mut locked, &pruning, &survey, map);
+        let space = Space::exact(&damage::checked(self.relation, &locked))?;
+        drop(locked);
+        maps::record_free_space(self.relation, pin.block(), space.advertised());
+        Ok(())
+    }
+
+    fn carry_out(
+        &mut self,
+        locked: &mut Exclusive<'_>,
+        pruning: &Pruning,
+        survey: &Survey,
+        map: &mut VisibilityReader,
+    ) {
+        // The page's bits change only under its lock.
+        let bits = map.bits(locked.block());
+        let marking = survey.marking(damage::checked(self.relation, locked), bits, &self.cutoffs);
+        if let Some(fault) = marking.fault {
+            self.warn_of(fault, locked.block());
+        }
+        let (freezes, map, horizon) = (&survey.freezes[..], marking.change, marking.horizon);
+        Cleanup { pruning, freezes, map, horizon, trim_lines: true, log_for_hints: true }
+            .carry_out(self.relation, locked);
+
+        let was_visible = bits & ALL_VISIBLE != 0;
+        let newly_frozen = map == Some(MapChange::Frozen) && bits & ALL_FROZEN == 0;
+        self.tally.set_visible += Block::from(!was_visible && map.is_some_and(|to| to != MapChange::Clear));
+        self.tally.set_frozen += Block::from(newly_frozen);
+        self.tally.upgraded += Block::from(newly_frozen && was_visible);
+    }
+
+    #[cold]
+    fn warn_of(&self, fault: FalseMark, block: Block) {
+        let what = match fault {
+            FalseMark::InMap => "page is not marked all-visible but visibility map bit is set",
+            FalseMark::OnPage => "page containing dead items or tuples is marked as all-visible",
+        };
+        let message = format!("{what} in relation \"{}\" page {block}", self.names.table);
+        Report::new(Code::ERRCODE_WARNING, message).emit(Level::Warning);
+    }
+}

@@ -1,0 +1,78 @@
+//! The first pass over the table, which stops for the indexes whenever memory is full.
+
+use super::{Step, Vacuum};
+use crate::pg::maps::{self, VisibilityReader};
+use crate::pg::stream::{Pattern, Source, Stream};
+use crate::pg::vacuum;
+use crate::pg::vacuum::indexes::Indexes;
+use crate::pg::vacuum::progress::{self, Phase};
+use std::ops::Range;
+use storage::ids::Block;
+use storage::page::PAGE_SIZE;
+use storage::vacuum::{Itinerary, Skip};
+
+/// After each 4 GB, the scan offers the free space found so far and checks the failsafe.
+const STRETCH: Block = ((4 << 30) / PAGE_SIZE) as Block;
+
+struct Unskipped {
+    itinerary: Itinerary,
+    map: VisibilityReader,
+}
+
+impl Source for Unskipped {
+    type Note = ();
+
+    fn next_block(&mut self) -> Option<(Block, ())> {
+        Some((self.itinerary.next_block(|block| self.map.bits(block))?, ()))
+    }
+}
+
+impl Vacuum<'_> {
+    pub(super) fn scan(&mut self, indexes: &mut Indexes) {
+        let blocks = self.tally.blocks;
+        progress::total(blocks);
+        progress::phase(Phase::Scanning);
+        for start in (0..blocks).step_by(STRETCH as usize) {
+            self.check_failsafe();
+            let stretch = start..start.saturating_add(STRETCH).min(blocks);
+            self.scan_stretch(stretch.clone(), indexes);
+            maps::publish_free_space(self.relation, stretch);
+        }
+        self.at(Step::Scanning(None));
+        progress::scanned(blocks);
+        self.tally.live_rows =
+            vacuum::estimate_rows(self.relation, blocks, self.tally.scanned, self.tally.census.live);
+        self.finish_dead_items(indexes);
+        progress::vacuumed(blocks);
+    }
+
+    fn scan_stretch(&mut self, blocks: Range<Block>, indexes: &mut Indexes) {
+        let skip = match self.options.skips_pages() {
+            false => Skip::Nothing,
+            true if self.aggressive => Skip::Frozen,
+            true => Skip::Visible,
+        };
+        let source =
+            Unskipped { itinerary: Itinerary::new(blocks, skip), map: VisibilityReader::new(self.relation) };
+        let mut stream = Stream::new(self.relation, self.strategy, Pattern::Maintenance, source);
+        let mut map = VisibilityReader::new(self.relation);
+        loop {
+            vacuum::pace();
+            if indexes.dead.is_full() {
+                self.clear_dead_items(indexes);
+                progress::phase(Phase::Scanning);
+            }
+            self.at(Step::Scanning(None));
+            let Some((pin, ())) = stream.next_page() else { break };
+            self.at(Step::Scanning(Some(pin.block())));
+            progress::scanned(pin.block());
+            let dead_lines = self.scan_page(&pin, &mut map);
+            if !dead_lines.is_empty() && self.bypass.is_none() {
+                indexes.dead.add(pin.block(), &dead_lines);
+            }
+        }
+        if stream.source().itinerary.skipped_unfrozen() {
+            self.oldest = None;
+        }
+    }
+}
