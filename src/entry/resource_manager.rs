@@ -1,9 +1,10 @@
 //! The callbacks of the WAL resource manager.
 
-use crate::pg::error::{Code, Report, boundary};
+use crate::pg::decoding::Decoding;
+use crate::pg::error::boundary;
 use crate::pg::redo::Decoded;
 use crate::pg::sys;
-use crate::wal::{self, redo};
+use crate::wal::{self, logical, redo};
 use std::ffi::{c_char, c_int};
 use storage::record::{Kind, RESOURCE_MANAGER_ID};
 
@@ -44,12 +45,10 @@ unsafe extern "C-unwind" fn mask(page: *mut c_char, block: sys::BlockNumber) {
     boundary(|| redo::mask(unsafe { &mut *page.cast() }, block));
 }
 
-extern "C-unwind" fn decode(_: *mut sys::LogicalDecodingContext, _: *mut sys::XLogRecordBuffer) {
-    boundary(|| {
-        Report::new(
-            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
-            "logical decoding of wal_delta tables is not supported",
-        )
-        .raise()
-    });
+unsafe extern "C-unwind" fn decode(
+    context: *mut sys::LogicalDecodingContext,
+    buffer: *mut sys::XLogRecordBuffer,
+) {
+    // SAFETY: these are the callback's arguments.
+    boundary(|| logical::decode(unsafe { Decoding::from_raw(context, buffer) }));
 }

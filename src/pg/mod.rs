@@ -19,8 +19,10 @@ pub mod error;
 
 pub mod buffer;
 pub mod context;
+pub mod decoding;
 pub mod files;
 pub mod guc;
+pub mod identity;
 pub mod index_build;
 pub mod index_delete;
 pub mod lock;

@@ -23,7 +23,7 @@ pub struct DecodedBlock<'a> {
 
 /// # Safety
 /// `data` has `len` bytes that live for `'a`, unless `len` is 0.
-unsafe fn bytes<'a>(data: *const std::ffi::c_char, len: usize) -> &'a [u8] {
+pub(super) unsafe fn bytes<'a>(data: *const std::ffi::c_char, len: usize) -> &'a [u8] {
     // SAFETY: by the caller's promise.
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } }
 }

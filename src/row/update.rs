@@ -14,7 +14,7 @@ use crate::table::placement;
 use crate::table::replace::{Replaced, Replacement};
 use crate::table::writer::Writer;
 use crate::toast;
-use crate::wal::logical;
+use crate::wal::logical::{self, Successor};
 use storage::columns::{Column, Cursor};
 use storage::ids::Tid;
 use storage::locking::{self, Request};
@@ -179,11 +179,8 @@ impl Update<'_> {
             );
         }
         if logical::is_decoded(relation) {
-            self.identity = Some(logical::old_identity(
-                relation,
-                self.old,
-                Some(self.toasted.as_ref().map_or(new, Tuple::row)),
-            ));
+            let new = Successor { given: new, stored: self.toasted.as_ref().map_or(new, Tuple::row) };
+            self.identity = Some(logical::old_identity(relation, self.old, Some(new)));
         }
         Ok(())
     }

@@ -6,12 +6,14 @@
 mod bytes;
 mod cleanup;
 mod describe;
+mod identity;
 mod insert;
 mod mark;
 mod new_row;
 mod update;
 
 pub use cleanup::{Cleanup, CleanupPlan, Step};
+pub use identity::Identity;
 pub use insert::{Insert, InsertFlags, InsertWriter, Restate};
 pub use mark::{Link, Mark, Settle};
 pub use new_row::{Body, NewRow};

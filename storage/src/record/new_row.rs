@@ -9,8 +9,8 @@ use crate::space::Place;
 use crate::tuple::{HEADER_SIZE, Header, Xmax, info, info2};
 
 const LEN_BITS: u32 = 13;
-const COLUMN_BITS: u32 = 11;
-const SHAPE_BITS: u32 = 3;
+pub(super) const COLUMN_BITS: u32 = 11;
+pub(super) const SHAPE_BITS: u32 = 3;
 
 /// How a header differs from the one that its record implies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Row deltas, TOAST patches and the choice of when to write a new base.
 
 mod delta;
+mod identity;
 mod patch;
 mod rebase;
 mod samples;
