@@ -7,6 +7,11 @@ COMMENT ON FUNCTION wal_delta_handler(internal) IS 'handler of the wal_delta acc
 CREATE ACCESS METHOD wal_delta TYPE TABLE HANDLER wal_delta_handler;
 COMMENT ON ACCESS METHOD wal_delta IS 'table access method that logs only what changed';
 
+CREATE FUNCTION wal_delta_page(relation regclass, block bigint) RETURNS jsonb
+    AS 'MODULE_PATHNAME' LANGUAGE c PARALLEL RESTRICTED;
+COMMENT ON FUNCTION wal_delta_page(regclass, bigint) IS 'the header, line pointers and rows of one page';
+REVOKE ALL ON FUNCTION wal_delta_page(regclass, bigint) FROM PUBLIC;
+
 CREATE FUNCTION wal_delta_warn_unless_preloaded() RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE c;
 SELECT wal_delta_warn_unless_preloaded();

@@ -23,6 +23,8 @@ mod row;
 
 mod maintain;
 
+mod inspect;
+
 mod entry;
 
 #[cfg(feature = "pg_test")]

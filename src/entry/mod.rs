@@ -7,6 +7,7 @@ mod chosen_pages;
 mod fetches;
 mod files;
 mod indexes;
+mod inspect;
 mod resource_manager;
 mod rewrite;
 mod rows;
@@ -20,7 +21,7 @@ use crate::settings;
 
 pgrx::pg_module_magic!(name, version);
 
-/// Defines a function that SQL can declare as `LANGUAGE c`, from a closure over its call data.
+/// Defines a function that SQL can declare as `LANGUAGE c`, from a closure over its `Call`.
 macro_rules! sql_function {
     ($name:ident, $body:expr) => {
         const _: () = {
@@ -30,8 +31,12 @@ macro_rules! sql_function {
             }
 
             #[unsafe(export_name = stringify!($name))]
-            extern "C-unwind" fn function(call: $crate::pg::sys::FunctionCallInfo) -> $crate::pg::sys::Datum {
-                let body: fn($crate::pg::sys::FunctionCallInfo) -> $crate::pg::sys::Datum = $body;
+            unsafe extern "C-unwind" fn function(
+                call: $crate::pg::sys::FunctionCallInfo,
+            ) -> $crate::pg::sys::Datum {
+                let body: fn($crate::pg::function::Call<'_>) -> $crate::pg::sys::Datum = $body;
+                // SAFETY: core has just passed it.
+                let call = unsafe { $crate::pg::function::Call::from_raw(call) };
                 $crate::pg::error::boundary(|| body(call))
             }
         };

@@ -18,9 +18,11 @@ const _: () = assert!(sys::BLCKSZ as usize == storage::page::PAGE_SIZE, "wal_del
 pub mod error;
 
 pub mod buffer;
+pub mod catalog;
 pub mod context;
 pub mod decoding;
 pub mod files;
+pub mod function;
 pub mod guc;
 pub mod identity;
 pub mod index_build;

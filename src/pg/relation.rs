@@ -253,6 +253,13 @@ impl OpenTable {
         OpenTable { relation, release: mode as c_int }
     }
 
+    /// The same, unless there is no such relation.
+    pub fn try_open(oid: sys::Oid, mode: u32) -> Option<OpenTable> {
+        // SAFETY: the result is open or null.
+        let relation = NonNull::new(unsafe { call!(try_relation_open(oid, mode as c_int)) })?;
+        Some(OpenTable { relation: Relation(relation), release: mode as c_int })
+    }
+
     /// Holds the lock to the end of the transaction, as any writer must.
     pub fn keep_lock(mut self) -> OpenTable {
         self.release = sys::NoLock as c_int;

@@ -66,6 +66,7 @@
 #include "utils/builtins.h"
 #include "utils/combocid.h"
 #include "utils/datum.h"
+#include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
