@@ -11,6 +11,8 @@ use crate::tuple::{HEADER_SIZE, Header, Row, info};
 const LEN_SIZE: usize = size_of::<u32>();
 /// PostgreSQL allocates no more than this in one piece.
 const MAX_LEN: usize = (1 << 30) - 1;
+/// PostgreSQL's limit for a row. With many more, the start of the data would not fit its byte.
+const MAX_COLUMNS: u16 = 1664;
 
 /// A row with the old values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ impl<'a> Identity<'a> {
             true => (input.u32()? as usize, Body::Delta(input.0)),
             false => (HEADER_SIZE + input.0.len(), Body::Raw(input.0)),
         };
-        if !(header.data_at.into()..=MAX_LEN).contains(&len) {
+        if header.columns() > MAX_COLUMNS || !(header.data_at.into()..=MAX_LEN).contains(&len) {
             return Err(RecordError::Length);
         }
         Ok(Some(Identity { header, len, body }))

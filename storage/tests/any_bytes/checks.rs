@@ -5,7 +5,7 @@ use wal_delta_storage::columns::{self, Column, Cursor, Layout};
 use wal_delta_storage::delta::{self, Encoder};
 use wal_delta_storage::ids::{CommandId, MultiId, Xid};
 use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
-use wal_delta_storage::patch::{self, Patch};
+use wal_delta_storage::patch::Patch;
 use wal_delta_storage::record::{CleanupPlan, Kind, Record};
 use wal_delta_storage::space::{Reserve, Space};
 use wal_delta_storage::toast::ValuePointer;

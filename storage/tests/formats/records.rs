@@ -8,7 +8,7 @@ use wal_delta_storage::ids::{Offset, Tid, Xid};
 use wal_delta_storage::page::{MAX_LINES, Pointer};
 use wal_delta_storage::prune::Pruning;
 use wal_delta_storage::record::{
-    CleanupPlan, InsertFlags, Kind, Link, Mark, Record, RecordError, Restate, Settle, UpdatePlan,
+    CleanupPlan, Identity, InsertFlags, Kind, Link, Mark, Record, RecordError, Restate, Settle, UpdatePlan,
 };
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Xmax, info};
 
@@ -207,6 +207,15 @@ fn spare_bits_spare_bytes_and_places_off_the_page_are_refused() {
     ] {
         assert_eq!(Record::decode(kind, &payload), Err(error), "{kind:?} {payload:?}");
     }
+}
+
+#[test]
+fn an_identity_with_too_many_columns_for_its_header_is_refused() {
+    let accepted = |columns: u16| {
+        let with_nulls = columns | 1 << 11;
+        Identity::decode(&[&with_nulls.to_le_bytes()[..], &[0; 300]].concat()).is_ok()
+    };
+    assert_eq!([1664, 1665, 1801, 2047].map(accepted), [true, false, false, false]);
 }
 
 proptest! {
