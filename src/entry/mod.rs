@@ -8,6 +8,7 @@ mod fetches;
 mod files;
 mod indexes;
 mod inspect;
+mod repair;
 mod resource_manager;
 mod rewrite;
 mod rows;

@@ -1,7 +1,9 @@
 //! What the SQL functions do: they report on WAL, tables and the server.
 
+pub mod discard;
 mod open;
 pub mod page;
+pub mod verify;
 
 pub use open::{block, open};
 

@@ -2,7 +2,7 @@
 
 use crate::pg::error::{Code, Report};
 use crate::pg::relation::{OpenTable, Relation};
-use crate::pg::sys;
+use crate::pg::{sys, xlog};
 use storage::ids::Block;
 
 /// Opens a table, materialised view or TOAST table that uses wal_delta, with one of core's table
@@ -24,6 +24,10 @@ pub fn open(oid: sys::Oid, mode: u32) -> OpenTable {
     if relation.is_temporary_of_another_session() {
         Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions")
             .raise();
+    }
+    if !relation.is_permanent() && xlog::in_recovery() {
+        let message = "cannot access temporary or unlogged relations during recovery";
+        Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).raise();
     }
     table
 }

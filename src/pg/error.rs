@@ -21,7 +21,7 @@ macro_rules! call {
     };
 }
 
-struct Caught(*mut sys::ErrorData);
+pub(super) struct Caught(pub(super) *mut sys::ErrorData);
 
 // SAFETY: a backend has one thread; unwinding merely demands the trait.
 unsafe impl Send for Caught {}

@@ -23,6 +23,13 @@ impl Argument for bool {
     }
 }
 
+impl Argument for i32 {
+    const TYPES: &'static [sys::Oid] = &[sys::INT4OID];
+    fn from_datum(datum: sys::Datum) -> i32 {
+        datum.value() as i32
+    }
+}
+
 impl Argument for i64 {
     const TYPES: &'static [sys::Oid] = &[sys::INT8OID];
     fn from_datum(datum: sys::Datum) -> i64 {

@@ -19,6 +19,7 @@ pub mod error;
 
 pub mod buffer;
 pub mod catalog;
+pub mod checking;
 pub mod context;
 pub mod decoding;
 pub mod files;

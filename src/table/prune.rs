@@ -12,7 +12,7 @@ use crate::wal::log::{self, Change};
 use storage::freeze::Freeze;
 use storage::ids::{Offset, Xid};
 use storage::map::MapChange;
-use storage::page::{Flag, Page, PageMut, SPECIAL};
+use storage::page::{Flag, Page, PageMut};
 use storage::prune::{self, Pruning};
 use storage::rebuild;
 use storage::record::{CleanupPlan, Kind};
@@ -65,12 +65,10 @@ impl Cleanup<'_> {
 }
 
 /// Joins the holes of a page under a cleanup lock if they waste much of it. Returns its free space.
-pub fn compact_if_fragmented(relation: Relation, locked: &mut Exclusive<'_>, rows: usize) -> Space {
+pub fn compact_if_fragmented(relation: Relation, locked: &mut Exclusive<'_>) -> Space {
     let (page, block) = (damage::checked(relation, locked), locked.block());
     let space = Space::of(&page).or_damaged(relation, block);
-    if rows == 0
-        || !space.is_fragmented((SPECIAL - page.upper() + page.gap()).saturating_sub(space.total()) / rows)
-    {
+    if !space.has_holes() || !page.mean_row_len().is_some_and(|len| space.is_fragmented(len)) {
         return space;
     }
     let image = rebuild::compacted(&page).or_damaged(relation, block);
@@ -121,7 +119,7 @@ fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
     };
     cleanup.carry_out(relation, &mut locked);
 
-    let space = compact_if_fragmented(relation, &mut locked, pruning.survivors.len());
+    let space = compact_if_fragmented(relation, &mut locked);
     let crowded = pruning.next_prune_xid.is_valid() && space.total() < LITTLE_ROOM;
     PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, crowded);
     super::placement::remember(relation, &mut locked, space);

@@ -26,5 +26,6 @@ pub mod space;
 pub mod toast;
 pub mod tuple;
 pub mod vacuum;
+pub mod verify;
 pub mod visibility;
 pub mod xact;

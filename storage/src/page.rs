@@ -271,6 +271,15 @@ impl<'a> Page<'a> {
         (1..=self.lines).filter_map(move |line| page.row(line).transpose())
     }
 
+    /// The average length of the rows, if there are any.
+    pub fn mean_row_len(&self) -> Option<usize> {
+        let (bytes, rows) = (1..=self.lines).fold((0, 0), |(bytes, rows), line| match self.pointer(line) {
+            Pointer::Row { len, .. } => (bytes + usize::from(len), rows + 1),
+            _ => (bytes, rows),
+        });
+        usize::checked_div(bytes, rows)
+    }
+
     /// The digest that the stored rows add up to.
     pub fn computed_digest(&self) -> Result<u16, Damage> {
         self.rows().try_fold(0u16, |sum, stored| Ok(sum.wrapping_add(digest::of_stored(&stored?))))

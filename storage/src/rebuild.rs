@@ -1,9 +1,11 @@
 //! Changes that are logged as a page image: joining holes, and discarding damaged rows.
 
 use crate::ids::Line;
-use crate::page::{self, Damage, Flag, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
+use crate::page::{self, Damage, Flag, MAX_LINES, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
 use crate::space::Space;
-use crate::tuple::aligned;
+use crate::tuple::{aligned, info2};
+use crate::verify::{IdRange, Links};
+use crate::xact::Transactions;
 
 /// The page with its rows moved together. Line numbers stay, and so does the digest.
 pub fn compacted(page: &Page<'_>) -> Result<Box<PageBytes>, Damage> {
@@ -24,12 +26,38 @@ pub fn compacted(page: &Page<'_>) -> Result<Box<PageBytes>, Damage> {
     Ok(bytes)
 }
 
-/// An empty page to put in place of `old`, whatever that holds.
-pub fn emptied(old: &PageBytes) -> Box<PageBytes> {
+/// A page to put in place of one that is given up. Indexes may point to any of its lines, so all are
+/// dead: none is reused until vacuum has removed their entries.
+pub fn all_dead() -> Box<PageBytes> {
     let mut bytes = Box::new([0; PAGE_SIZE]);
-    PageMut(&mut bytes).init();
-    PageMut(&mut bytes).set_lsn(page::lsn(old));
+    let mut out = PageMut(&mut bytes);
+    out.init();
+    out.set_line_count(MAX_LINES);
+    (1..=MAX_LINES).for_each(|line| out.set_pointer(line, Pointer::Dead));
     bytes
+}
+
+/// The page without what `line` holds. The row's later versions on the page stay, and start a chain
+/// of their own, which the indexes do not know yet.
+pub fn without_line(
+    page: &Page<'_>,
+    line: Line,
+    ids: &IdRange,
+    xacts: &impl Transactions,
+) -> Result<Box<PageBytes>, Damage> {
+    let dropped =
+        (1..=page.lines()).filter(|&other| page.pointer(other) == Pointer::Redirect(line)).chain([line]);
+    let mut bytes = with_pointers(page, &dropped.map(|line| (line, Pointer::Dead)).collect::<Vec<_>>())?;
+    let page = Page::new(&bytes)?;
+    let links = Links::of(page, ids, xacts);
+    let roots: Vec<_> = links.first_orphans().filter_map(|line| Some(page.row(line).ok()??.offset)).collect();
+    let mut out = PageMut(&mut bytes);
+    for offset in roots {
+        out.edit_header(offset, |header| header.set_flag2(info2::HEAP_ONLY, false));
+    }
+    // Redo never lowers a page's LSN, and this one may be part of the damage.
+    out.set_lsn(0);
+    Ok(bytes)
 }
 
 /// The page with some line pointers replaced, and a digest that accepts the rows that remain

@@ -193,7 +193,7 @@ impl Space {
     /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count
     /// in full, since a row may fit any of them; an insert that then fails corrects the map.
     pub fn advertised(&self) -> usize {
-        if self.lines == 0 { EMPTY_PAGE } else { self.total() }
+        if self.total() >= MAX_ROW_SIZE { EMPTY_PAGE } else { self.total() }
     }
 
     /// Whether so much space is in holes too small for a row of `len` bytes that it is worth a

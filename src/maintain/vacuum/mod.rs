@@ -6,6 +6,7 @@ mod scan;
 mod truncate;
 
 use crate::pg::buffer::Strategy;
+use crate::pg::checking;
 use crate::pg::context::with_context;
 use crate::pg::error::{Code, Level, Report};
 use crate::pg::relation::Relation;
@@ -14,9 +15,10 @@ use crate::pg::vacuum::progress::{self, Phase};
 use crate::pg::vacuum::summary::{Bypass, Start, Summary, Tally};
 use crate::pg::vacuum::{self, ClassFigures, IndexCleanup, Names, Options};
 use crate::wal::log;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use storage::freeze::{Cutoffs, Oldest};
 use storage::ids::Block;
+use storage::verify::IdRange;
 
 /// What the vacuum is at, for the context of messages.
 enum Step {
@@ -50,6 +52,7 @@ struct Vacuum<'a> {
     step: &'a RefCell<Step>,
     strategy: Strategy,
     cutoffs: Cutoffs,
+    ids: Cell<IdRange>,
     /// Whether everything that must be frozen has to be, even if that means waiting.
     aggressive: bool,
     indexed: bool,
@@ -75,6 +78,7 @@ pub fn run(relation: Relation, options: &Options, strategy: Strategy) {
         step: &step,
         strategy,
         cutoffs,
+        ids: Cell::new(checking::id_range(relation)),
         aggressive,
         indexed: false,
         bypass: (options.index_cleanup() == IndexCleanup::Off).then_some(Bypass::Chosen),

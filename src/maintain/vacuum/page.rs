@@ -2,6 +2,7 @@
 
 use super::Vacuum;
 use crate::pg::buffer::{Exclusive, Locked, Pin};
+use crate::pg::checking;
 use crate::pg::error::{Code, Level, Report};
 use crate::pg::maps::{self, VisibilityReader};
 use crate::pg::snapshot::Horizon;
@@ -58,6 +59,11 @@ impl Vacuum<'_> {
         let page = damage::checked(self.relation, locked);
         let space = Space::exact(&page)?;
         page.check_digest()?;
+        // The range is read again only for a row that may be newer than it.
+        if self.ids.get().check_page(page).is_err() {
+            self.ids.set(checking::id_range(self.relation));
+            self.ids.get().check_page(page)?;
+        }
         Ok((page, space))
     }
 
@@ -86,7 +92,7 @@ impl Vacuum<'_> {
         survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() || space.has_holes() {
-            space = prune::compact_if_fragmented(self.relation, &mut locked, pruning.survivors.len());
+            space = prune::compact_if_fragmented(self.relation, &mut locked);
         }
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());

@@ -112,7 +112,6 @@ pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
 pub fn page(bytes: &PageBytes) {
     mask::mask(&mut bytes.clone(), 1);
     repair::admit(&mut bytes.clone(), |_| false);
-    assert_eq!(Page::new(&rebuild::emptied(bytes)).map(|page| page.lines()), Ok(0));
     let Ok(page) = Page::new(bytes) else { return };
     page.rows().flatten().for_each(|stored| row_columns(stored.row));
     if let Ok(roots) = chain::roots(page, &ByRemainder) {

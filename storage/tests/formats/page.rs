@@ -3,7 +3,7 @@
 use crate::support::sheet::Sheet;
 use wal_delta_storage::ids::Tid;
 use wal_delta_storage::page::{self, Damage, PAGE_SIZE, Page, PageMut, Pointer};
-use wal_delta_storage::rebuild::{emptied, with_pointers};
+use wal_delta_storage::rebuild::{all_dead, with_pointers};
 
 fn one_row() -> Sheet {
     let mut sheet = Sheet::new();
@@ -82,8 +82,8 @@ fn discarding_a_damaged_row_makes_the_page_sound() {
 }
 
 #[test]
-fn emptying_keeps_only_the_lsn() {
-    let mut expected = Sheet::new();
-    expected.bytes[..8].fill(9);
-    assert_eq!(emptied(&[9; PAGE_SIZE]), expected.bytes);
+fn a_discarded_page_takes_no_row_before_vacuum() {
+    let mut sheet = Sheet { bytes: all_dead(), log: Vec::new() };
+    assert_eq!((sheet.page().check_digest(), sheet.pointers()), (Ok(()), vec![Pointer::Dead; 291]));
+    assert_eq!(sheet.insert(10, b"\0refused"), None);
 }

@@ -1,0 +1,91 @@
+//! Reads a whole table and reports its faults. It changes nothing, not even a hint.
+
+use super::open;
+use crate::pg::buffer::{Pin, Strategy};
+use crate::pg::checking::{self, despite_damage};
+use crate::pg::error::check_for_interrupts;
+use crate::pg::maps::VisibilityReader;
+use crate::pg::relation::Relation;
+use crate::pg::scan::Ring;
+use crate::pg::sys;
+use crate::pg::vacuum::Names;
+use crate::pg::xact::Xacts;
+use crate::toast;
+use crate::wal::standby;
+use storage::columns::Layout;
+use storage::ids::{Block, Line};
+use storage::page::{self, Page, Stored};
+use storage::tuple::{Row, info};
+use storage::verify::Verifier;
+use storage::visibility::Judge;
+
+type Fault = (Option<Line>, String);
+
+/// A fault in the TOAST table has its place in its message only, so that nobody takes it for a place
+/// in the table itself and discards that.
+pub fn table(oid: sys::Oid, report: &mut dyn FnMut(Option<Block>, Option<Line>, &str)) {
+    let table = open(oid, sys::AccessShareLock);
+    each_fault(table.relation(), |block, (line, message)| report(Some(block), line, &message));
+    if let Some(oid) = table.relation().toast_table() {
+        let chunks = open(oid, sys::AccessShareLock);
+        let Names { schema, table, .. } = Names::of(chunks.relation());
+        each_fault(chunks.relation(), |block, (line, message)| {
+            let line = line.map_or(String::new(), |line| format!(", line {line}"));
+            report(None, None, &format!("TOAST table {schema}.{table}, block {block}{line}: {message}"));
+        });
+    }
+}
+
+fn each_fault(relation: Relation, mut report: impl FnMut(Block, Fault)) {
+    let (layouts, ring) = (relation.layouts().collect::<Vec<_>>(), Ring::for_reading());
+    for block in 0..relation.blocks() {
+        check_for_interrupts();
+        let Examined { mut faults, toasted } = despite_damage(|| {
+            examine(relation, block, &layouts, ring.strategy())
+        })
+        .unwrap_or_else(|error| Examined {
+            faults: vec![(None, format!("the page cannot be read: {error}"))],
+            toasted: Vec::new(),
+        });
+        for (line, bytes) in toasted {
+            check_for_interrupts();
+            let check = || Row::new(&bytes).map_or(Vec::new(), |row| toast::check_values(relation, row));
+            let found = despite_damage(check)
+                .unwrap_or_else(|error| vec![format!("an out-of-line value cannot be read: {error}")]);
+            faults.extend(found.into_iter().map(|message| (Some(line), message)));
+        }
+        faults.sort_by_key(|fault| fault.0);
+        faults.into_iter().for_each(|fault| report(block, fault));
+    }
+}
+
+struct Examined {
+    faults: Vec<Fault>,
+    /// Copies of the rows whose out-of-line values are to be read, once the page is unlocked.
+    toasted: Vec<(Line, Vec<u8>)>,
+}
+
+/// The lock keeps the page's map bits still, and keeps vacuum from retiring the IDs in its rows.
+fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strategy) -> Examined {
+    let (pin, xacts) = (Pin::read(relation, block, strategy), Xacts::default());
+    let locked = pin.share();
+    let (bytes, lsn) = (locked.bytes(), page::lsn(locked.bytes()));
+    standby::check_page_lsn(lsn);
+    let verifier = Verifier { xacts: &xacts, ids: checking::id_range(relation), layouts };
+    let found = verifier.faults(bytes, VisibilityReader::new(relation).bits(block));
+    let mut faults: Vec<Fault> = found.into_iter().map(|(line, fault)| (line, fault.to_string())).collect();
+    if relation.needs_wal() && checking::end_of_wal().is_some_and(|end| lsn > end) {
+        faults.push((None, format!("the page's LSN {} is past the end of WAL", super::lsn_text(lsn))));
+    }
+
+    // Only the values of rows that our snapshot sees are safe from vacuum.
+    let snapshot = checking::active_snapshot();
+    let wanted = |Stored { row, .. }: &Stored<'_>| {
+        row.header().has(info::HAS_EXTERNAL)
+            && verifier.check_row(*row).is_ok()
+            && snapshot.is_some_and(|snapshot| Judge::new(&xacts, &row.header()).visible_in(&snapshot))
+    };
+    let rows = Page::new(bytes).into_iter().flat_map(|page| page.rows().flatten());
+    let toasted = rows.filter(wanted).map(|stored| (stored.line, stored.row.bytes().to_vec())).collect();
+    Examined { faults, toasted }
+}

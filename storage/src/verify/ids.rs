@@ -1,0 +1,56 @@
+//! The transaction and multixact IDs that a table's rows can hold.
+
+use super::Fault;
+use crate::ids::{MultiId, Xid};
+use crate::locking::holders;
+use crate::page::{Damage, Page};
+use crate::tuple::Header;
+use crate::xact::Transactions;
+
+/// From the table's oldest IDs up to, and not including, the next to be given out. Asking the commit
+/// log about any other ID would fail, or be answered for an unrelated transaction.
+#[derive(Clone, Copy, Debug)]
+pub struct IdRange {
+    pub oldest_xid: Xid,
+    pub next_xid: Xid,
+    pub oldest_multi: MultiId,
+    pub next_multi: MultiId,
+}
+
+#[inline]
+fn within(id: u32, oldest: u32, next: u32) -> bool {
+    id.wrapping_sub(oldest) < next.wrapping_sub(oldest)
+}
+
+impl IdRange {
+    #[inline]
+    pub fn check(&self, row: &Header) -> Result<(), Fault> {
+        self.check_xid("xmin", row.xmin())?;
+        let (oldest, next) = (self.oldest_multi, self.next_multi);
+        match row.multi() {
+            None => self.check_xid("xmax", Xid(row.raw_xmax)),
+            Some(multi) if multi.0 != 0 && within(multi.0, oldest.0, next.0) => Ok(()),
+            Some(multi) => Err(Fault::Multi { multi, oldest, next }),
+        }
+    }
+
+    pub fn check_page(&self, page: Page<'_>) -> Result<(), Damage> {
+        page.rows().try_for_each(|stored| {
+            let stored = stored?;
+            self.check(&stored.row.header()).map_err(|_| Damage::Transaction(stored.line))
+        })
+    }
+
+    /// For a row that has passed [`IdRange::check`]. Members that only locked it may be of any age.
+    pub(super) fn check_members(&self, row: &Header, xacts: &impl Transactions) -> Result<(), Fault> {
+        let members = if row.multi().is_some() { holders(row, xacts) } else { Vec::new() };
+        members.iter().filter(|held| held.writes).try_for_each(|held| self.check_xid("updater", held.xid))
+    }
+
+    #[inline]
+    fn check_xid(&self, field: &'static str, xid: Xid) -> Result<(), Fault> {
+        let (oldest, next) = (self.oldest_xid, self.next_xid);
+        let sound = !xid.is_normal() || within(xid.0, oldest.0, next.0);
+        if sound { Ok(()) } else { Err(Fault::Xid { field, xid, oldest, next }) }
+    }
+}
