@@ -1,0 +1,119 @@
+//! Heap's ways of saving I/O hold here too. These tests count, and never time.
+
+use lab::postgres::Client;
+use lab::{Cluster, Sql};
+
+use crate::support::server;
+
+/// 16 MB of buffers, and a table of twice that.
+const BUFFERS: i64 = 2048;
+const BIG_TABLE: &str =
+    "CREATE TABLE big AS SELECT i, repeat('x', 900) AS filler FROM generate_series(1, 32000) i";
+
+fn small_server() -> Cluster {
+    let settings =
+        [("shared_buffers", "16MB"), ("autovacuum", "off"), ("max_parallel_workers_per_gather", "0")];
+    let cluster =
+        settings.iter().fold(server(true), |builder, (name, value)| builder.set(name, value)).start();
+    cluster.run("CREATE EXTENSION pg_buffercache");
+    cluster
+}
+
+fn cached_pages(client: &mut Client, table: &str) -> i64 {
+    client.value(&format!(
+        "SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('{table}')"
+    ))
+}
+
+#[test]
+fn reading_takes_no_transaction_id() {
+    let cluster = server(true).set("autovacuum", "off").start();
+    let mut client = cluster.connect();
+    client.run("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, 0 FROM generate_series(1, 1000) i");
+    client.run("UPDATE t SET n = 1");
+    let prunings = "SELECT count(*) FROM wal_delta_records($1, pg_current_wal_flush_lsn()) r WHERE r::text LIKE '%cleanup%'";
+    let start = cluster.flush_wal();
+    client.run("BEGIN");
+    assert_eq!(client.value::<i64>("SELECT sum(n) FROM t"), 1000);
+    assert_eq!(client.value::<i32>("SELECT n FROM t WHERE id = 7"), 1);
+    assert!(client.value::<bool>("SELECT pg_current_xact_id_if_assigned() IS NULL"));
+    client.run("COMMIT");
+    cluster.flush_wal();
+    assert!(
+        client.query_one(prunings, &[&start]).unwrap().get::<_, i64>(0) > 0,
+        "the reads were meant to prune"
+    );
+}
+
+#[test]
+fn big_jobs_leave_the_cache_alone() {
+    let mut cluster = small_server();
+    let file = cluster.create_dir("copy").join("big");
+    cluster.run(BIG_TABLE);
+    cluster.run(&format!("COPY big TO '{}'; CREATE TABLE copied (LIKE big)", file.display()));
+    let jobs = [
+        ("SELECT count(*) FROM big".to_owned(), "big"),
+        ("VACUUM FREEZE big".to_owned(), "big"),
+        (format!("COPY copied FROM '{}'", file.display()), "copied"),
+        ("CREATE TABLE made AS TABLE big".to_owned(), "made"),
+        ("VACUUM FULL big".to_owned(), "big"),
+        ("ALTER TABLE big ALTER i TYPE bigint".to_owned(), "big"),
+    ];
+    for (job, table) in jobs {
+        cluster.restart();
+        let mut client = cluster.connect();
+        client.run(&job);
+        let cached = cached_pages(&mut client, table);
+        assert!((1..BUFFERS / 4).contains(&cached), "{job} left {cached} pages in the cache");
+    }
+}
+
+#[test]
+fn a_big_scan_joins_one_under_way() {
+    let cluster = small_server();
+    let mut client = cluster.connect();
+    client.run(BIG_TABLE);
+    client.run("BEGIN; DECLARE leader CURSOR FOR SELECT i FROM big; MOVE 16000 IN leader");
+
+    let mut follower = cluster.connect();
+    let rows: Vec<i32> = follower.column("SELECT i FROM big");
+    assert!((14000..20000).contains(&rows[0]), "the second scan began at row {}", rows[0]);
+    assert_eq!(rows.iter().map(|&i| i64::from(i)).sum::<i64>(), 32000 * 32001 / 2);
+    follower.run("SET synchronize_seqscans = off");
+    assert_eq!(follower.value::<i32>("SELECT i FROM big LIMIT 1"), 1);
+}
+
+#[test]
+fn pages_are_written_by_the_checkpoint_and_not_before() {
+    let cluster = server(true).set("autovacuum", "off").set("bgwriter_lru_maxpages", "0").start();
+    cluster.run("CREATE TABLE t AS SELECT i, 0 AS n FROM generate_series(1, 5000) i");
+    cluster.run("CHECKPOINT");
+    let path = cluster.relation_path("t");
+    let before = std::fs::read(&path).unwrap();
+    cluster.run("UPDATE t SET n = 1 WHERE i % 500 = 0");
+    cluster.run("VACUUM t");
+    assert!(std::fs::read(&path).unwrap() == before);
+    cluster.run("CHECKPOINT");
+    assert!(std::fs::read(&path).unwrap() != before);
+}
+
+/// A load leaves pages that it added ahead of need, which extending one page at a time cannot.
+#[test]
+fn loads_extend_in_bulk_where_core_can() {
+    let cluster = small_server();
+    cluster.run(BIG_TABLE);
+    let unused = "SELECT pg_relation_size('big') / 8192 - count(DISTINCT (ctid::text::point)[0]) FROM big";
+    assert_eq!(cluster.value::<i64>(unused) > 0, cluster.install().major >= 16);
+}
+
+/// The stream pins pages that the scan has not reached.
+#[test]
+fn scans_read_ahead_where_core_has_streams() {
+    let mut cluster = small_server();
+    cluster.run(BIG_TABLE);
+    cluster.restart();
+    let mut client = cluster.connect();
+    client.run("BEGIN; DECLARE scan CURSOR FOR SELECT i FROM big; MOVE 900 IN scan");
+    let reached: i64 = client.value("SELECT 900 / count(*) + 1 FROM big WHERE ctid < '(1,0)'");
+    assert_eq!(cached_pages(&mut client, "big") > reached, cluster.install().major >= 17);
+}
