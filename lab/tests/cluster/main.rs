@@ -24,6 +24,7 @@ mod damage;
 mod differential;
 mod failover;
 mod interruption;
+mod large_values;
 mod pgbackrest;
 mod preload;
 mod small_writes;

@@ -9,3 +9,4 @@ mod records;
 mod redo;
 #[path = "../support/mod.rs"]
 mod support;
+mod toast;

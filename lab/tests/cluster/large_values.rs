@@ -1,0 +1,117 @@
+//! TOAST patches: what they log, how they travel, and what damage to them does.
+
+use lab::postgres::Client;
+use lab::postgres::error::SqlState;
+use lab::{Cluster, Run, Sql};
+
+use crate::support::{PAGE_SIZE, server};
+
+const MARKER: &str = "a marker in the patch";
+const EDIT: &str = "UPDATE docs SET body = body || md5(length(body)::text)";
+const DIGEST: &str = "SELECT md5(body) FROM docs";
+
+/// The table `docs` with one value: a base that fills whole pages, and a patch on the page after them.
+fn start(storage: &str) -> Cluster {
+    let cluster = server(false).set("autovacuum", "off").start();
+    cluster.run(&format!(
+        "CREATE TABLE docs (id int, body text);
+         ALTER TABLE docs ALTER body SET STORAGE {storage};
+         INSERT INTO docs SELECT 1, string_agg(repeat(md5(i::text), 2), '') FROM generate_series(1, 499) i;
+         UPDATE docs SET body = body || '{MARKER}'"
+    ));
+    cluster
+}
+
+fn toast_table(cluster: &Cluster) -> String {
+    cluster.value("SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'docs'")
+}
+
+fn patches(cluster: &Cluster) -> i64 {
+    cluster.value(&format!("SELECT count(*) FROM {} WHERE chunk_seq = 1 << 30", toast_table(cluster)))
+}
+
+fn wal_of(cluster: &Cluster, client: &mut Client, sql: &str) -> u64 {
+    let before = cluster.insert_lsn();
+    client.run(sql);
+    u64::from(cluster.insert_lsn()) - u64::from(before)
+}
+
+#[test]
+fn edits_log_little_and_reach_a_standby_a_restart_and_a_dump() {
+    let mut primary = start("extended");
+    let standby = primary.standby();
+    let mut client = primary.connect();
+    client.run(EDIT);
+
+    // The patch passes a chunk's length on the way, which only deltas against its predecessor make up for.
+    let edits = wal_of(&primary, &mut client, &format!("{EDIT};").repeat(100));
+    assert!(edits < 100 * 700, "{edits} bytes");
+    let unchanged = wal_of(&primary, &mut client, &"UPDATE docs SET body = body || '';".repeat(100));
+    assert!(unchanged < 100 * 120, "{unchanged} bytes");
+    assert_eq!(patches(&primary), 1);
+
+    let digest: String = client.value(DIGEST);
+    standby.catch_up(&primary);
+    assert_eq!(standby.value::<String>(DIGEST), digest);
+    primary.kill();
+    primary.start();
+    assert_eq!(primary.value::<String>(DIGEST), digest);
+
+    let dump = primary.tool("pg_dump").args(["--table", "docs", "--clean"]).run();
+    primary.psql(&dump);
+    assert_eq!((primary.value::<String>(DIGEST), patches(&primary)), (digest, 0));
+}
+
+#[test]
+fn deleting_and_vacuuming_leaves_no_chunk() {
+    let cluster = start("extended");
+    cluster.run(&format!("{EDIT};").repeat(50));
+    cluster.run(&format!("BEGIN; {EDIT}; UPDATE docs SET body = reverse(body); {EDIT}; ROLLBACK"));
+    cluster.run("DELETE FROM docs");
+    cluster.run("VACUUM docs");
+    assert_eq!(cluster.value::<i64>(&format!("SELECT pg_relation_size('{}')", toast_table(&cluster))), 0);
+}
+
+/// Damages the TOAST table's file. The value must then be refused, reported, and replaceable.
+fn assert_damage_shows(storage: &str, message: &str, damage: impl FnOnce(&mut [u8])) {
+    let mut cluster = start(storage);
+    let intact: String = cluster.value("SELECT body FROM docs");
+    let path = cluster.relation_path(&toast_table(&cluster));
+    cluster.stop();
+    let mut file = std::fs::read(&path).expect("the table has a file");
+    damage(&mut file);
+    std::fs::write(&path, file).expect("the file is writable");
+    cluster.start();
+
+    let mut client = cluster.connect();
+    let error = client.error(DIGEST);
+    assert_eq!(error.code(), &SqlState::DATA_CORRUPTED, "{error}");
+    assert!(error.message().contains(message), "{error}");
+    client.run(&format!("UPDATE docs SET body = '{intact}'"));
+    assert_eq!(client.value::<String>("SELECT body FROM docs"), intact);
+}
+
+#[test]
+fn a_damaged_patch() {
+    assert_damage_shows("extended", "patch does not match its checksum", |file| {
+        let at = file.windows(MARKER.len()).position(|it| it == MARKER.as_bytes());
+        file[at.expect("the patch holds the marker")] ^= 1;
+    });
+}
+
+#[test]
+fn a_damaged_base() {
+    assert_damage_shows("external", "patch was made for a different base", |file| file[PAGE_SIZE / 2] ^= 1);
+}
+
+#[test]
+fn a_base_that_does_not_decompress() {
+    assert_damage_shows("extended", "compressed data is corrupt for base", |file| {
+        file[PAGE_SIZE - 1900..][..100].fill(0xff);
+    });
+}
+
+#[test]
+fn a_missing_base() {
+    assert_damage_shows("external", "missing chunk number 0 for base", |file| file[..4 * PAGE_SIZE].fill(0));
+}

@@ -1,0 +1,143 @@
+-- Small edits of large values are stored as patches, and read back as on heap.
+\set ECHO none
+\i sql/toast_helpers.psql
+\set ECHO all
+\pset tuples_only on
+\pset format unaligned
+
+-- Each storage mode and compression method.
+CALL create_both('id int PRIMARY KEY, pglz text, lz4 text, external text, main text, random text');
+CALL on_both('ALTER TABLE @ ALTER external SET STORAGE external, ALTER main SET STORAGE main,
+              ALTER lz4 SET COMPRESSION ' || :'lz4');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 40000), prose(2, 40000), prose(3, 40000), prose(4, 40000), noise(5, 40000))');
+SELECT state();
+CREATE FUNCTION edit(expression text) RETURNS text LANGUAGE sql AS $$
+  CALL on_both('UPDATE @ SET ' || (SELECT string_agg(name || ' = ' || replace(expression, '?', name), ', ')
+                                   FROM unnest(ARRAY['pglz', 'lz4', 'external', 'main', 'random']) name));
+  SELECT state()
+$$;
+CREATE FUNCTION ids() RETURNS oid[] LANGUAGE sql AS $$ SELECT array_agg(id ORDER BY id) FROM stored('delta') $$;
+
+-- An equal value keeps its pointer, whether that names a base or a patch.
+SELECT ids() AS bases \gset
+SELECT edit($$? || ''$$), ids() = :'bases';
+SELECT edit($$? || 'appended'$$), ids() @> :'bases';
+SELECT ids() AS patched \gset
+SELECT edit($$? || ''$$), ids() = :'patched';
+
+-- Edits anywhere leave the bases alone.
+SELECT edit($$'prepended' || ?$$);
+SELECT edit($$overlay(? PLACING 'inserted' FROM 20000 FOR 0)$$);
+SELECT edit($$overlay(? PLACING '' FROM 9000 FOR 500)$$);
+SELECT edit($$substr(?, 30001) || left(?, 30000)$$);
+SELECT ids() @> :'bases', max(bytes) < 200 FROM stored('delta') WHERE is_patch;
+
+-- A patch grows by a chunk, and loses it again.
+SELECT edit($$? || noise(9, 3000)$$), (SELECT min(bytes) > 1996 FROM stored('delta'));
+SELECT bool_and(same_rows(format('substr(pglz, %1$s, %2$s), substr(lz4, %1$s, %2$s), substr(external, %1$s, %2$s),
+                                  substr(main, %1$s, %2$s), substr(random, %1$s, %2$s)', start, len)))
+FROM unnest(ARRAY[1, 1997, 9500, 29000, 39500, 41000, 50000]) start, unnest(ARRAY[0, 1, 40, 5000, 50000]) len;
+SELECT same_rows('octet_length(pglz), length(lz4), right(external, 9)');
+SELECT edit('left(?, -3000)'), (SELECT max(bytes) < 200 FROM stored('delta') WHERE is_patch);
+
+-- Whatever is rolled back leaves the patch and its base as they were.
+SELECT ids() AS patched \gset
+BEGIN;
+SELECT edit($$? || 'one'$$);
+SAVEPOINT before_new_base;
+SELECT edit('noise(6, 30000)');
+ROLLBACK TO before_new_base;
+SELECT edit($$? || 'two'$$);
+SAVEPOINT before_delete;
+CALL on_both('DELETE FROM @');
+SELECT state();
+ROLLBACK TO before_delete;
+SELECT edit($$? || 'three'$$);
+ROLLBACK;
+SELECT state(), ids() = :'patched';
+
+-- A cursor goes on seeing the version that it started with.
+BEGIN;
+SELECT md5(t::text) AS digest FROM twin t \gset
+DECLARE old CURSOR FOR SELECT md5(t::text) = :'digest' FROM delta t;
+SELECT edit($$? || 'more'$$), edit('NULL');
+FETCH old;
+ROLLBACK;
+
+-- Copies own their values: in another row, column and table.
+CALL on_both('INSERT INTO @ SELECT 2, pglz, lz4, external, main, random FROM @');
+SELECT state();
+CALL on_both('UPDATE @ SET pglz = lz4, lz4 = pglz, external = random WHERE id = 1');
+SELECT state();
+CREATE TABLE copied USING heap AS TABLE delta;
+SELECT count(*) FROM (TABLE copied INTERSECT TABLE twin) alike;
+CALL on_both('DELETE FROM @ WHERE id = 1');
+SELECT state();
+
+-- A value that is replaced takes its base along, whatever replaces it.
+SELECT edit($$? || '.'$$), edit('noise(7, 30000)');
+SELECT edit($$? || '.'$$), edit('left(?, 12000)');
+SELECT edit($$? || '.'$$), edit('left(?, 100)');
+SELECT edit('prose(8, 50000)'), edit($$? || '.'$$), edit('NULL');
+
+-- The setting stops new patches, and not the reading of old ones.
+SELECT edit('prose(8, 50000)'), edit($$? || '.'$$);
+SET wal_delta.toast_patches = off;
+SELECT state(), edit($$? || '.'$$), ids() AS bases \gset
+\echo :state / :edit
+SELECT edit($$? || ''$$), ids() && :'bases';
+RESET wal_delta.toast_patches;
+
+-- Writing a value again applies the column's new storage and compression.
+SELECT edit($$? || '.'$$);
+CALL on_both('ALTER TABLE @ ALTER pglz SET STORAGE external, ALTER lz4 SET COMPRESSION pglz');
+CALL on_both($$UPDATE @ SET pglz = pglz || '', lz4 = lz4 || ''$$);
+SELECT same_rows('t, pg_column_size(pglz)'), count(*) FILTER (WHERE bytes = 50003) FROM stored('delta');
+SELECT :'lz4' = 'pglz' OR same_rows('pg_column_compression(lz4)');
+
+-- Rewrites store every value plain.
+SELECT edit($$? || '.'$$);
+CALL on_both('ALTER TABLE @ ALTER id TYPE bigint');
+SELECT state(), edit($$? || '.'$$);
+ALTER TABLE delta SET ACCESS METHOD heap;
+SELECT state();
+ALTER TABLE delta SET ACCESS METHOD wal_delta;
+SELECT state(), edit($$? || '.'$$);
+CALL on_both('ALTER TABLE @ DROP random');
+CALL on_both('UPDATE @ SET id = 3');
+SELECT state();
+CALL on_both('DELETE FROM @');
+SELECT state();
+
+-- Other types, and other statements.
+CALL create_both('id int PRIMARY KEY, document jsonb, image bytea, list int[]');
+CALL on_both($$INSERT INTO @ SELECT 1, jsonb_object_agg('key' || i, prose(i, 30)), noise(1, 20000)::bytea,
+                                    array_agg(hashint4(i)) FROM generate_series(1, 800) i$$);
+CALL on_both($$UPDATE @ SET document['key400'] = '"short"', image = set_byte(image, 9, 0), list[7] = 7$$);
+SELECT state();
+CALL on_both($$INSERT INTO @ VALUES (1, '{"new": 1}') ON CONFLICT (id)
+               DO UPDATE SET document = @.document || excluded.document$$);
+CALL on_both($$MERGE INTO @ USING (VALUES (1)) source (id) ON @.id = source.id
+               WHEN MATCHED THEN UPDATE SET document = document - 'key1', list = list || 1$$);
+SELECT state(), max(bytes) < 500 FROM stored('delta') WHERE is_patch;
+
+-- Over many edits the base is renewed, and the value never takes twice its plain size.
+CALL create_both('id int PRIMARY KEY, body text');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 20000))');
+CREATE TABLE seen (id oid PRIMARY KEY);
+DO $$
+BEGIN
+  FOR i IN 1..300 LOOP
+    CALL on_both(format('UPDATE @ SET body = overlay(body PLACING noise(%s, %s) FROM %s FOR %s)',
+                        i, i % 90, abs(hashint4(i)) % 15000 + 1, i % 83));
+    ASSERT same_rows();
+    ASSERT (SELECT sum(bytes) FROM stored('delta')) < 2 * (SELECT sum(bytes) FROM stored('twin'));
+    INSERT INTO seen SELECT id FROM stored('delta') WHERE NOT is_patch ON CONFLICT DO NOTHING;
+    COMMIT;
+  END LOOP;
+END $$;
+SELECT count(*) BETWEEN 2 AND 10 FROM seen;
+DELETE FROM delta;
+SELECT count(*) FROM stored('delta');
+
+DROP SCHEMA large CASCADE;
