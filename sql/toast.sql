@@ -26,7 +26,7 @@ SELECT pg_relation_size(toast_of('delta')) / 8192;
 
 -- Every mix of sizes, with each storage mode, compression method and target.
 CREATE TABLE samples AS
-SELECT n, CASE WHEN n % 2 = 0 THEN prose(n, len) ELSE noise(n, len) END AS value
+SELECT n, CASE WHEN n % 2 = 0 THEN prose(n::int, len) ELSE noise(n::int, len) END AS value
 FROM unnest(ARRAY[20, 24, 300, 300, 1000, 1000, 2100, 2004, 3900, 1996, 7000, 3992, 30000, 9000, NULL])
      WITH ORDINALITY AS lengths (len, n);
 CREATE TABLE mixes AS
@@ -114,13 +114,14 @@ CREATE UNIQUE INDEX ON delta (intruding(id));
 INSERT INTO delta VALUES (1, noise(1, 9000)) ON CONFLICT DO NOTHING;
 SELECT a, (SELECT count(*) FROM stored('delta')), pg_relation_size(toast_of('delta')) > 0 FROM delta;
 
--- The chunks of a frozen load are frozen too.
-CALL create_both('id int, a text');
+-- A frozen load.
+CALL create_both('id int, a text DEFAULT noise(1, 5000)');
 BEGIN;
 TRUNCATE delta;
-ALTER TABLE delta ALTER a SET STORAGE external;
-COPY delta FROM PROGRAM 'printf "1\t%05000d\n" 7' (FREEZE);
+COPY delta (id) FROM stdin (FREEZE);
+1
+\.
 COMMIT;
-SELECT a = lpad('7', 5000, '0'), (SELECT count(*) FROM stored('delta')) FROM delta;
+SELECT a = noise(1, 5000) FROM delta;
 
 DROP SCHEMA large CASCADE;

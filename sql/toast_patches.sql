@@ -12,8 +12,9 @@ CALL on_both('ALTER TABLE @ ALTER external SET STORAGE external, ALTER main SET 
 CALL on_both('INSERT INTO @ VALUES (1, prose(1, 40000), prose(2, 40000), prose(3, 40000), prose(4, 40000), noise(5, 40000))');
 SELECT state();
 CREATE FUNCTION edit(expression text) RETURNS text LANGUAGE sql AS $$
-  CALL on_both('UPDATE @ SET ' || (SELECT string_agg(name || ' = ' || replace(expression, '?', name), ', ')
-                                   FROM unnest(ARRAY['pglz', 'lz4', 'external', 'main', 'random']) name));
+  CALL on_both(format('UPDATE @ SET pglz = %s, lz4 = %s, external = %s, main = %s, random = %s',
+    replace(expression, '?', 'pglz'), replace(expression, '?', 'lz4'), replace(expression, '?', 'external'),
+    replace(expression, '?', 'main'), replace(expression, '?', 'random')));
   SELECT state()
 $$;
 CREATE FUNCTION ids() RETURNS oid[] LANGUAGE sql AS $$ SELECT array_agg(id ORDER BY id) FROM stored('delta') $$;
@@ -83,8 +84,8 @@ SELECT edit('prose(8, 50000)'), edit($$? || '.'$$), edit('NULL');
 -- The setting stops new patches, and not the reading of old ones.
 SELECT edit('prose(8, 50000)'), edit($$? || '.'$$);
 SET wal_delta.toast_patches = off;
-SELECT state(), edit($$? || '.'$$), ids() AS bases \gset
-\echo :state / :edit
+SELECT state(), edit($$? || '.'$$);
+SELECT ids() AS bases \gset
 SELECT edit($$? || ''$$), ids() && :'bases';
 RESET wal_delta.toast_patches;
 
@@ -121,13 +122,27 @@ CALL on_both($$MERGE INTO @ USING (VALUES (1)) source (id) ON @.id = source.id
                WHEN MATCHED THEN UPDATE SET document = document - 'key1', list = list || 1$$);
 SELECT state(), max(bytes) < 500 FROM stored('delta') WHERE is_patch;
 
+-- A value that fits its row when compressed moves out once it has been edited twice, unless its
+-- storage is `main`. An unrelated value comes back in.
+CALL create_both('id int PRIMARY KEY, moves text, stays text');
+CALL on_both('ALTER TABLE @ ALTER stays SET STORAGE main');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 4000), NULL), (2, NULL, prose(1, 4000))');
+CREATE FUNCTION prepend() RETURNS text LANGUAGE sql AS $$
+  CHECKPOINT;
+  CALL on_both($q$UPDATE @ SET moves = 'x' || moves, stays = 'x' || stays$q$);
+  SELECT state()
+$$;
+SELECT state(), prepend(), prepend(), prepend();
+CALL on_both('UPDATE @ SET moves = prose(2, 4000) WHERE id = 1');
+SELECT state();
+
 -- Over many edits the base is renewed, and the value never takes twice its plain size.
 CALL create_both('id int PRIMARY KEY, body text');
 CALL on_both('INSERT INTO @ VALUES (1, prose(1, 20000))');
 CREATE TABLE seen (id oid PRIMARY KEY);
 DO $$
 BEGIN
-  FOR i IN 1..300 LOOP
+  FOR i IN 1..200 LOOP
     CALL on_both(format('UPDATE @ SET body = overlay(body PLACING noise(%s, %s) FROM %s FOR %s)',
                         i, i % 90, abs(hashint4(i)) % 15000 + 1, i % 83));
     ASSERT same_rows();

@@ -1,11 +1,10 @@
 //! Finding out whether a row's out-of-line values can be read.
 
-use super::fetch::{self, Unreadable};
+use super::fetch;
 use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::sys;
 use crate::pg::toast::ChunkIndex;
-use crate::pg::varlena::Varlena;
-use storage::toast::{self, ValuePointer};
+use storage::toast;
 use storage::tuple::{Row, info};
 
 /// False if chunks of a value, or of its base, are gone. For a deleted version this proves that no
@@ -27,17 +26,9 @@ pub fn check_values(relation: Relation, row: Row<'_>) -> Vec<String> {
         let fault = match index.as_ref().filter(|index| index.table().oid() == pointer.table.into()) {
             None => format!("toast value {value_id} is not in this table's TOAST table"),
             Some(_) if !pointer.value.is_plausible() => format!("toast value {value_id} has invalid sizes"),
-            Some(index) => read(index, pointer.value).err()?.describe(index.table(), value_id),
+            Some(index) => fetch::read(index, pointer.value).err()?.describe(index.table(), value_id),
         };
         Some(format!("column {}: {fault}", column + 1))
     });
     faults.collect()
-}
-
-fn read(index: &ChunkIndex, value: ValuePointer) -> Result<(), Unreadable> {
-    if value.method().is_some() {
-        return Ok(fetch::read_plain(index, value).map(drop)?);
-    }
-    let len = value.stored_len();
-    fetch::read_slice(index, value.value_id, len, 0, Varlena::zeroed(len, false).data_mut())
 }

@@ -75,7 +75,16 @@ pub fn fetch_slice(table: Relation, value_id: u32, stored_len: usize, offset: us
     }
 }
 
-pub fn read_slice(
+/// The contents of a value whose pointer is plausible.
+pub fn read(index: &ChunkIndex, value: ValuePointer) -> Result<Varlena<'static>, Unreadable> {
+    if value.method().is_some() {
+        return Ok(read_plain(index, value)?);
+    }
+    let mut contents = Varlena::zeroed(value.stored_len(), false);
+    read_slice(index, value.value_id, value.stored_len(), 0, contents.data_mut()).map(|()| contents)
+}
+
+fn read_slice(
     index: &ChunkIndex,
     value_id: u32,
     stored_len: usize,

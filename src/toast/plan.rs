@@ -17,6 +17,7 @@ use storage::tuple::{Header, Row, aligned, info, info2};
 pub struct Plan<'a> {
     relation: Relation,
     header: Header,
+    old: Option<Row<'a>>,
     fields: Fields<'a>,
     /// One for each column.
     columns: Vec<Column<'a>>,
@@ -46,7 +47,7 @@ enum Outcome<'a> {
 pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
     let relation = writer.relation;
     let columns = relation.layouts().map(|_| Column::default()).collect();
-    let mut plan = Plan { relation, header: new.header(), fields: Fields::of(relation, new), columns };
+    let mut plan = Plan { relation, header: new.header(), old, fields: Fields::of(relation, new), columns };
     for (index, pointer) in old.into_iter().flat_map(|old| toast::pointers(old, relation.layouts())) {
         plan.columns[index].old = Some(pointer);
     }
@@ -55,9 +56,8 @@ pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a>
     let (target, can_move) = (relation.toast_target(), relation.toast_table().is_some());
     let (ordinary, main) = ([Storage::Extended, Storage::External], [Storage::Main]);
     while let Some(index) = plan.largest(target, &ordinary, true) {
-        plan.shrink(index);
         // A value that alone overfills the row goes at once, which may spare the others compression.
-        if can_move && plan.size(index) > target.saturating_sub(plan.fields.header_len()) {
+        if plan.shrink(index) && can_move {
             plan.move_out(index);
         }
     }
@@ -107,14 +107,26 @@ impl Plan<'_> {
     }
 
     /// A value that can be patched is never compressed, which is most of what a patch saves in time.
-    fn shrink(&mut self, index: usize) {
+    /// Returns whether the value should be moved out even if the row would fit.
+    fn shrink(&mut self, index: usize) -> bool {
         let (storage, method) = self.fields.policy(index);
-        if !self.revise(index)
-            && storage != Storage::External
-            && let Some(compressed) = self.fields.get(index).and_then(|value| value.compress(method))
-        {
-            self.fields.replace(index, compressed);
+        if self.revise(index) {
+            return false;
         }
+        let room = self.relation.toast_target().saturating_sub(self.fields.header_len());
+        let value = self.fields.get(index).filter(|_| storage != Storage::External);
+        let Some(compressed) = value.and_then(|value| value.compress(method)) else {
+            return self.size(index) > room;
+        };
+        let plain = self.fields.replace(index, compressed);
+        self.size(index) > room || storage == Storage::Extended && self.is_better_outside(index, &plain)
+    }
+
+    fn is_better_outside(&self, index: usize, plain: &Varlena<'_>) -> bool {
+        let versions = self.old.zip(self.fields.get(index)).filter(|_| revise::is_allowed(self.relation));
+        versions.is_some_and(|(old, compressed)| {
+            revise::is_better_outside(self.relation, old, index, plain, compressed)
+        })
     }
 
     fn move_out(&mut self, index: usize) {

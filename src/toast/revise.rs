@@ -11,7 +11,8 @@ use crate::wal::{epoch, logical};
 use storage::ids::Tid;
 use storage::patch::{self, Patch};
 use storage::rebase;
-use storage::toast::ValuePointer;
+use storage::toast::{self, Pointer, ValuePointer};
+use storage::tuple::{Header, Row, info};
 
 /// Longer values are stored plain, since comparing takes memory for several copies.
 const MAX_LEN: usize = 128 << 20;
@@ -41,7 +42,7 @@ pub fn revise(
     policy: (Storage, Compression),
 ) -> Option<Revision> {
     let new_len = new.contents_len();
-    if new_len.max(old.data_len()) > MAX_LEN || !old.is_plausible() {
+    if new_len > MAX_LEN || !is_comparable(old) {
         return None;
     }
     let table = open_toast_table(relation, sys::AccessShareLock);
@@ -63,13 +64,54 @@ pub fn revise(
     if old_patch.map_or_else(|| base == target, |patch| yields(&patch, base, target)) {
         return Some(Revision::Same);
     }
-    let is_fresh = |stored: &StoredPatch| settings::DELTAS.get() && epoch::current().is_fresh(&stored.header);
-    let predecessor = old_patch.map(|patch| patch.as_predecessor(stored.as_ref().is_some_and(is_fresh)));
+    let fresh = stored.as_ref().is_some_and(|stored| is_fresh(&stored.header));
+    let predecessor = old_patch.map(|patch| patch.as_predecessor(fresh));
     Some(Revision::Patch {
         stored: patch::make(pointer, base, target, predecessor)?,
         result_len: target.len(),
         predecessor: stored.map(|stored| stored.tids).unwrap_or_default(),
     })
+}
+
+/// Whether a value that would fit its row once compressed had better become a base. Compression spreads
+/// a small edit over the rest of the value, and after a checkpoint the row is logged whole.
+///
+/// Reading is slower out of line, so a row's first update moves nothing: it may be the only one.
+pub fn is_better_outside(
+    relation: Relation,
+    old_row: Row<'_>,
+    column: usize,
+    new: &Varlena<'_>,
+    compressed: &Varlena<'_>,
+) -> bool {
+    let header = old_row.header();
+    if !header.has(info::UPDATED) || !relation.needs_wal() {
+        return false;
+    }
+    let Some(old) = toast::varlenas(old_row, relation.layouts()).nth(column).flatten() else { return false };
+    let whole = compressed.bytes();
+    let delta = is_fresh(&header).then(|| patch::diff(old, whole, whole.len())).flatten();
+    rebase::longest_edit_to_move_out(delta.map_or(whole.len(), |delta| delta.len())).is_some_and(|limit| {
+        contents(relation, old).is_some_and(|old| patch::diff(old.data(), new.data(), limit).is_some())
+    })
+}
+
+/// Of a value that is compressed or out of line.
+fn contents(relation: Relation, value: &[u8]) -> Option<Varlena<'static>> {
+    let Some(Pointer { value, .. }) = Pointer::parse(value) else {
+        return Varlena::if_compressed(value)?.decompress(None);
+    };
+    let table = is_comparable(value).then(|| open_toast_table(relation, sys::AccessShareLock))?;
+    fetch::read(&ChunkIndex::for_reading(table.relation()), value).ok()
+}
+
+fn is_comparable(old: ValuePointer) -> bool {
+    old.is_plausible() && old.data_len() <= MAX_LEN
+}
+
+/// Whether a row's successor can be logged as a delta against it.
+fn is_fresh(row: &Header) -> bool {
+    settings::DELTAS.get() && epoch::current().is_fresh(row)
 }
 
 /// Writing a value again is how a change of the column's compression or storage is made to take effect.
