@@ -11,10 +11,13 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::{stats, sys};
 use crate::scan::sequential::Sequential;
 use crate::table::reader::PageReader;
+use crate::toast;
 use storage::chain::{self, PerLine};
 use storage::ids::{Line, Tid, Xid};
 use storage::indexing::{Build, Verdict};
 use storage::page::{Flag, MAX_LINES, Stored};
+use storage::toast::pointers;
+use storage::tuple::{Row, info};
 use storage::visibility::Life;
 use storage::xact::Transactions;
 
@@ -40,13 +43,24 @@ pub fn build(scan: &mut Sequential, snapshot: Snapshot, feed: &mut Feed, options
     each_page(scan, options.report_progress, |pin| {
         for chosen in choice.of_page(pin) {
             check_for_interrupts();
-            feed.enter(pin, chosen.row, Tid { block: pin.block(), line: chosen.root }, chosen.alive);
+            if chosen.alive || !pin.row(chosen.row).is_some_and(|row| has_lost_values(feed, row)) {
+                feed.enter(pin, chosen.row, Tid { block: pin.block(), line: chosen.root }, chosen.alive);
+            }
         }
     });
     if choice.broken_chain {
         feed.note_broken_chain();
     }
     choice.live_rows
+}
+
+/// A transaction with an earlier ID may have deleted a later version, and with it values that vacuum
+/// has removed since. Then no snapshot sees this version either.
+fn has_lost_values(feed: &Feed, row: Row<'_>) -> bool {
+    let table = feed.table();
+    row.header().has(info::HAS_EXTERNAL)
+        && pointers(row, table.layouts()).any(|(column, _)| feed.may_read(column))
+        && !toast::is_readable(table, row)
 }
 
 #[derive(Default)]

@@ -2,4 +2,5 @@
 
 pub mod index_build;
 pub mod index_delete;
+pub mod rewrite;
 pub mod vacuum;

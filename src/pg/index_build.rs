@@ -85,6 +85,14 @@ impl Feed {
         info.ii_Unique || !info.ii_ExclusionOps.is_null()
     }
 
+    /// Whether making an entry may read the column, counted from 0.
+    pub fn may_read(&self, column: usize) -> bool {
+        // SAFETY: the description is valid.
+        let info = unsafe { self.info.as_ref() };
+        let keys = &info.ii_IndexAttrNumbers[..info.ii_NumIndexAttrs as usize];
+        !info.ii_Expressions.is_null() || !info.ii_Predicate.is_null() || keys.contains(&(column as i16 + 1))
+    }
+
     /// Keeps the index from snapshots that are older than it.
     pub fn note_broken_chain(&mut self) {
         // SAFETY: the description is valid, and this field is for the scan to set.

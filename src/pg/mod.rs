@@ -35,6 +35,7 @@ pub mod memory;
 pub mod pause;
 pub mod redo;
 pub mod relation;
+pub mod rewrite;
 pub mod scan;
 pub mod shared;
 pub mod slot;

@@ -235,6 +235,17 @@ impl<'a> Fields<'a> {
         Fields { relation, varlenas: varlenas.collect(), datums, nulls }
     }
 
+    /// Makes dropped columns null.
+    pub fn without_dropped(mut self) -> Fields<'a> {
+        for index in 0..self.nulls.len() {
+            // SAFETY: the relation has that column.
+            if unsafe { attribute(self.relation.descriptor(), index) }.attisdropped {
+                (self.nulls[index], self.varlenas[index]) = (true, None);
+            }
+        }
+        self
+    }
+
     /// `None` if the column is null, or of fixed length.
     pub fn get(&self, index: usize) -> Option<&Varlena<'a>> {
         self.varlenas[index].as_ref()

@@ -10,7 +10,7 @@ use crate::wal::logical;
 use storage::apply::Unlogged;
 use storage::ids::{CommandId, Tid};
 use storage::map::MapChange;
-use storage::page::{LINE_SIZE, MAX_ROW_SIZE};
+use storage::page::{LINE_SIZE, MAX_ROW_SIZE, PageMut};
 use storage::record::{InsertFlags, InsertWriter, Kind};
 use storage::space::{Reserve, Space};
 use storage::tuple::{Header, Row, aligned, info};
@@ -29,7 +29,6 @@ pub struct InsertOptions {
     /// The insertion is speculative.
     pub token: Option<u32>,
     /// For rewrites: store each row's header as it is. An invalid ctid stands for the row itself.
-    /// The command is not taken from the header, but from `command`.
     pub keep_headers: bool,
 }
 
@@ -113,7 +112,7 @@ impl Writer {
             let page = damage::checked(relation, locked);
             let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
             let mut stored = 0;
-            for (row, tid) in rows.iter().zip(tids) {
+            for (row, tid) in rows.iter().zip(&mut *tids) {
                 let len = row.bytes().len();
                 let Some(place) = space.admits(len, reserve).then(|| space.take(&page, len, false)).flatten()
                 else {
@@ -140,8 +139,22 @@ impl Writer {
                 None,
                 &Change { maps: [map, None], unlogged, ..Change::new(Kind::Insert, payload) },
             );
+            if options.keep_headers {
+                self.restore_commands(locked, rows, &tids[..stored]);
+            }
             stored
         })
+    }
+
+    /// Commands are never logged. This transaction still needs those of the rows that it changed.
+    fn restore_commands(&self, locked: &mut Exclusive<'_>, rows: &[Row<'_>], tids: &[Tid]) {
+        for (row, tid) in rows.iter().zip(tids) {
+            let command = row.header().command;
+            if command != 0 {
+                let offset = self.row(locked, tid.line).1.offset;
+                PageMut(locked.bytes_mut()).edit_header(offset, |header| header.command = command);
+            }
+        }
     }
 }
 

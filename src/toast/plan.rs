@@ -11,7 +11,7 @@ use crate::table::writer::Writer;
 use storage::columns::EXTERNAL_SIZE;
 use storage::page::MAX_ROW_SIZE;
 use storage::toast::{self, Pointer, ValuePointer};
-use storage::tuple::{Header, Row, aligned, info, info2};
+use storage::tuple::{Header, Row, aligned};
 
 /// What the toaster has decided. Deciding writes nothing.
 pub struct Plan<'a> {
@@ -172,13 +172,7 @@ impl Plan<'_> {
             }
         }
         let mut tuple = self.fields.to_tuple();
-        let (given, shape) = (self.header, tuple.row().header());
-        let header = Header {
-            infomask: given.infomask & !info::SHAPE | shape.infomask & info::SHAPE,
-            infomask2: given.infomask2 & !info2::COLUMNS | shape.columns(),
-            data_at: shape.data_at,
-            ..given
-        };
+        let header = self.header.reshaped(&tuple.row().header());
         tuple.mirror(&header, header.ctid);
         tuple
     }

@@ -22,6 +22,7 @@ pub mod rebase;
 pub mod rebuild;
 pub mod record;
 pub mod repair;
+pub mod rewrite;
 pub mod space;
 pub mod toast;
 pub mod tuple;

@@ -73,6 +73,17 @@ impl Header {
         }
     }
 
+    /// This header in front of a body that `other` describes.
+    #[inline]
+    pub fn reshaped(self, other: &Header) -> Header {
+        Header {
+            infomask: self.infomask & !info::SHAPE | other.infomask & info::SHAPE,
+            infomask2: self.infomask2 & !info2::COLUMNS | other.columns(),
+            data_at: other.data_at,
+            ..self
+        }
+    }
+
     #[inline]
     pub fn from_bytes(b: &[u8; HEADER_SIZE]) -> Header {
         let word = |at: usize| u32::from_le_bytes([b[at], b[at + 1], b[at + 2], b[at + 3]]);

@@ -7,6 +7,7 @@ use crate::ids::{Block, Line, Offset, Tid, Xid};
 use crate::page::{PAGE_HEADER_SIZE, SPECIAL};
 use crate::space::Place;
 use crate::tuple::{HEADER_SIZE, Header, Xmax, info, info2};
+use std::ops::Range;
 
 const LEN_BITS: u32 = 13;
 pub(super) const COLUMN_BITS: u32 = 11;
@@ -19,7 +20,25 @@ enum Extra {
     /// The record's transaction has a key-share lock.
     OwnLock,
     Xmax(Xmax),
-    Verbatim([u8; HEADER_SIZE]),
+    /// A rewritten row that nobody holds: its xmin, and which of [`INSERTER_BITS`] it has.
+    Inserter(Xid, u8),
+    /// Any other header. Its command is not logged.
+    Verbatim(Header),
+}
+
+const INSERTER_BITS: [u16; 3] = [info::XMIN_COMMITTED, info::XMIN_ABORTED, info::UPDATED];
+/// The first of the tags that stand for [`Extra::Inserter`], one for each set of bits.
+const INSERTER_TAG: u8 = 8;
+/// Where the command lies in a header.
+const COMMAND: Range<usize> = 8..12;
+
+#[inline]
+fn with_inserter(mut header: Header, xmin: Xid, bits: u8) -> Header {
+    header.raw_xmin = xmin;
+    for (at, bit) in INSERTER_BITS.into_iter().enumerate() {
+        header.infomask = header.infomask & !bit | if bits >> at & 1 == 0 { 0 } else { bit };
+    }
+    header
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +130,8 @@ impl<'a> NewRow<'a> {
             Extra::None => {}
             Extra::OwnLock => header.set_xmax(Xmax::key_sharer(implied.xid)),
             Extra::Xmax(xmax) => header.set_xmax(xmax),
-            Extra::Verbatim(bytes) => header = Header::from_bytes(&bytes),
+            Extra::Inserter(xmin, bits) => header = with_inserter(header, xmin, bits),
+            Extra::Verbatim(whole) => header = whole,
         }
         header
     }
@@ -122,7 +142,13 @@ impl Extra {
         match input.u8()? {
             0 => Ok(Extra::OwnLock),
             1 => input.xmax().map(Extra::Xmax),
-            2 => input.array().map(Extra::Verbatim),
+            2 => {
+                let mut bytes = [0; HEADER_SIZE];
+                bytes[..COMMAND.start].copy_from_slice(input.take(COMMAND.start)?);
+                bytes[COMMAND.end..].copy_from_slice(input.take(HEADER_SIZE - COMMAND.end)?);
+                Ok(Extra::Verbatim(Header::from_bytes(&bytes)))
+            }
+            tag @ INSERTER_TAG..16 => Ok(Extra::Inserter(Xid(input.u32()?), tag - INSERTER_TAG)),
             _ => Err(RecordError::UnknownFlag),
         }
     }
@@ -132,11 +158,13 @@ impl Extra {
         if implied == *wanted {
             return Extra::None;
         }
+        let bits = INSERTER_BITS.iter().rfold(0, |bits, &bit| bits << 1 | u8::from(wanted.has(bit)));
+        if with_inserter(implied, wanted.raw_xmin, bits) == *wanted {
+            return Extra::Inserter(wanted.raw_xmin, bits);
+        }
         implied.set_xmax(wanted.xmax());
         if implied != *wanted {
-            let mut bytes = [0; HEADER_SIZE];
-            wanted.write(&mut bytes);
-            Extra::Verbatim(bytes)
+            Extra::Verbatim(*wanted)
         } else if wanted.xmax() == Xmax::key_sharer(implied.raw_xmin) {
             Extra::OwnLock
         } else {
@@ -153,9 +181,16 @@ impl Extra {
                 out.push(1);
                 put_xmax(out, xmax);
             }
-            Extra::Verbatim(bytes) => {
+            Extra::Inserter(xmin, bits) => {
+                out.push(INSERTER_TAG + bits);
+                out.extend(xmin.0.to_le_bytes());
+            }
+            Extra::Verbatim(header) => {
+                let mut bytes = [0; HEADER_SIZE];
+                header.write(&mut bytes);
                 out.push(2);
-                out.extend(bytes);
+                out.extend_from_slice(&bytes[..COMMAND.start]);
+                out.extend_from_slice(&bytes[COMMAND.end..]);
             }
         }
     }

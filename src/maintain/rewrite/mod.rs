@@ -1,0 +1,176 @@
+//! Copying a table for CLUSTER and VACUUM FULL, with every version that some snapshot may see.
+
+mod batch;
+mod destination;
+mod links;
+
+use super::index_build::warn_if_foreign;
+use crate::pg::buffer::{Extent, Pin};
+use crate::pg::error::check_for_interrupts;
+use crate::pg::index_build::{oldest_xmin, report_progress};
+use crate::pg::relation::Relation;
+use crate::pg::rewrite::{IndexOrder, RowSort};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::{stats, sys};
+use crate::scan::sequential::{Manners, Sequential};
+use crate::table::reader::PageReader;
+use crate::toast;
+use destination::Destination;
+use storage::freeze::Cutoffs;
+use storage::ids::{MultiId, Tid, Xid};
+use storage::page::Stored;
+use storage::tuple::Row;
+use storage::visibility::Life;
+
+#[derive(Clone, Copy)]
+pub enum Order {
+    AsStored,
+    ByScanOf(Relation),
+    BySortFor(Relation),
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Versions that an earlier transaction deleted are left behind.
+    pub oldest_xmin: Xid,
+    /// The new table holds nothing older than these.
+    pub freeze_xid: Xid,
+    pub freeze_multi: MultiId,
+}
+
+impl Limits {
+    /// Under `old_snapshot_threshold` core's limits pass snapshots that are still in use. It counts
+    /// on their getting an error from heap's scans, which they do not get here.
+    pub fn sparing_every_snapshot(self, table: Relation) -> Limits {
+        let oldest_xmin = self.oldest_xmin.oldest(oldest_xmin(table));
+        let freeze_xid = self.freeze_xid.oldest(oldest_xmin.newest(table.frozen_limits().0));
+        Limits { oldest_xmin, freeze_xid, ..self }
+    }
+
+    fn cutoffs(self, table: Relation) -> Cutoffs {
+        let (table_xid, table_multi) = table.frozen_limits();
+        let (xid, multi) = (self.freeze_xid, self.freeze_multi);
+        Cutoffs { table_xid, table_multi, must_xid: xid, must_multi: multi, may_xid: xid, may_multi: multi }
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub kept: i64,
+    pub removed: i64,
+    /// Those of the kept versions that are deleted.
+    pub recently_dead: i64,
+}
+
+/// Fills `new`, which is empty and has the same columns as `old`. Both are locked exclusively.
+pub fn copy(old: Relation, new: Relation, order: Order, limits: Limits) -> Tally {
+    let destination = Destination::new(old, new, limits.oldest_xmin, limits.cutoffs(old));
+    let mut copy =
+        Copier { old, oldest_xmin: limits.oldest_xmin, destination, sort: None, tally: Tally::default() };
+    match order {
+        Order::AsStored => copy.read_pages(),
+        Order::ByScanOf(index) => copy.read_through(index),
+        Order::BySortFor(index) => {
+            copy.sort = Some(RowSort::begin(old, index));
+            copy.read_pages();
+            copy.write_sorted();
+        }
+    }
+    copy.destination.finish();
+    copy.tally
+}
+
+struct Copier {
+    old: Relation,
+    oldest_xmin: Xid,
+    destination: Destination,
+    /// Where rows go first, if they are to be sorted.
+    sort: Option<RowSort>,
+    tally: Tally,
+}
+
+impl Copier {
+    fn read_pages(&mut self) {
+        let manners = Manners { use_ring: true, synchronize: false };
+        let mut scan = Sequential::begin(self.old, Snapshot::any(), manners, None);
+        stats::count_scan(self.old);
+        report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
+        report_progress(sys::PROGRESS_CLUSTER_TOTAL_HEAP_BLKS, scan.blocks());
+        let mut rows = Vec::new();
+        while let Some(pin) = scan.next_page() {
+            report_progress(sys::PROGRESS_CLUSTER_HEAP_BLKS_SCANNED, pin.block() + 1);
+            {
+                let locked = pin.share();
+                let reader = PageReader::new(self.old, &locked);
+                rows.extend(reader.rows().map(|stored| judge(&reader, &stored)));
+            }
+            for (extent, life) in rows.drain(..) {
+                stats::count_returned(self.old);
+                self.take(&pin, extent, life);
+            }
+        }
+    }
+
+    fn read_through(&mut self, index: Relation) {
+        report_progress(sys::PROGRESS_CLUSTER_INDEX_RELID, u32::from(index.oid()));
+        report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
+        let mut scan = IndexOrder::begin(self.old, index);
+        while let Some((pin, line)) = scan.next_version() {
+            let judged = {
+                let locked = pin.share();
+                let reader = PageReader::new(self.old, &locked);
+                reader.row(line).map(|stored| judge(&reader, &stored))
+            };
+            if let Some((extent, life)) = judged {
+                self.take(&pin, extent, life);
+            }
+        }
+    }
+
+    /// The table's lock keeps the row's header as it is, hints apart.
+    fn take(&mut self, pin: &Pin, extent: Extent, life: Life) {
+        check_for_interrupts();
+        let row = pin.row(extent).expect("the row was found on this page");
+        let tid = Tid { block: pin.block(), line: extent.line };
+        if self.is_dead(row, life) {
+            let with_predecessor = i64::from(self.destination.forget_predecessor(row, tid));
+            self.tally.removed += 1 + with_predecessor;
+            self.tally.recently_dead -= with_predecessor;
+            return;
+        }
+        self.tally.kept += 1;
+        self.tally.recently_dead += i64::from(matches!(life, Life::Deleting(_) | Life::Deleted(_)));
+        report_progress(sys::PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, self.tally.kept);
+        match &mut self.sort {
+            Some(sort) => sort.put(self.old, row, tid),
+            None => {
+                self.destination.add(row, tid);
+                report_progress(sys::PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, self.tally.kept);
+            }
+        }
+    }
+
+    fn is_dead(&self, row: Row<'_>, life: Life) -> bool {
+        life.is_dead(|deleter| deleter.precedes(self.oldest_xmin) || !toast::is_readable(self.old, row))
+    }
+
+    fn write_sorted(&mut self) {
+        let Some(mut sort) = self.sort.take() else { return };
+        report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
+        sort.finish();
+        report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_WRITE_NEW_HEAP);
+        let mut written = 0i64;
+        sort.drain(|row, tid| {
+            check_for_interrupts();
+            self.destination.add(row, tid);
+            written += 1;
+            report_progress(sys::PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, written);
+        });
+    }
+}
+
+fn judge(reader: &PageReader<'_>, stored: &Stored<'_>) -> (Extent, Life) {
+    let life = reader.life(stored);
+    warn_if_foreign(reader, stored, life);
+    (Extent::from(stored), life)
+}
