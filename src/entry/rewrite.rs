@@ -1,11 +1,12 @@
 //! The callbacks of CLUSTER and VACUUM FULL.
 
-use crate::maintain::rewrite::{self, Limits, Order};
+use crate::maintain::rewrite::{self, Order};
 use crate::pg::error::boundary;
 use crate::pg::relation::Relation;
-use crate::pg::sys;
 use crate::pg::xact::{from_core, to_core};
+use crate::pg::{snapshot, sys};
 use storage::ids::MultiId;
+use storage::rewrite::Limits;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.relation_copy_for_cluster = Some(copy);
@@ -31,12 +32,15 @@ unsafe extern "C-unwind" fn copy(
             (false, false) => Order::ByScanOf(Relation::from_raw(index)),
             (false, true) => Order::BySortFor(Relation::from_raw(index)),
         };
+        let (table_xid, table_multi) = old.frozen_limits();
         let given = Limits {
+            table_xid,
+            table_multi,
             oldest_xmin: from_core(oldest_xmin),
             freeze_xid: from_core(*freeze_xid),
             freeze_multi: MultiId((*freeze_multi).into()),
         };
-        let limits = given.sparing_every_snapshot(old);
+        let limits = given.sparing(snapshot::oldest_xmin(old));
         let tally = rewrite::copy(old, new, order, limits);
         *freeze_xid = to_core(limits.freeze_xid);
         (*kept, *removed, *recently_dead) =

@@ -4,10 +4,10 @@
 
 use crate::pg::buffer::{Extent, Pin};
 use crate::pg::error::{Code, Level, Report, check_for_interrupts};
-use crate::pg::index_build::{Feed, IndexedAddresses, oldest_xmin, report_progress};
+use crate::pg::index_build::{Feed, IndexedAddresses};
 use crate::pg::lock::{self, Activity, Patience, Reads};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::Snapshot;
+use crate::pg::snapshot::{Snapshot, oldest_xmin};
 use crate::pg::{stats, sys};
 use crate::scan::sequential::Sequential;
 use crate::table::reader::PageReader;
@@ -97,7 +97,7 @@ pub fn validate(
 fn each_page(scan: &mut Sequential, with_progress: bool, mut visit: impl FnMut(&Pin)) {
     let report = |figure, blocks| {
         if with_progress {
-            report_progress(figure, blocks);
+            stats::report_progress(figure, blocks);
         }
     };
     let blocks = scan.blocks();

@@ -4,27 +4,12 @@ use super::buffer::{Extent, Pin};
 use super::error::protect;
 use super::relation::Relation;
 use super::slot::{Slot, item_pointer, tid};
-use super::xact::from_core;
 use super::{raw, sys};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use storage::ids::{Tid, Xid};
+use storage::ids::Tid;
 
 const MAX_KEYS: usize = sys::INDEX_MAX_KEYS as usize;
-
-/// No snapshot sees a row of the table that an earlier transaction deleted. Unlike the limits that
-/// core gives to vacuum and rewrites, it takes no account of `old_snapshot_threshold`.
-pub fn oldest_xmin(relation: Relation) -> Xid {
-    // SAFETY: the relation is open.
-    from_core(unsafe { call!(GetOldestNonRemovableTransactionId(relation.as_ptr())) })
-}
-
-/// Sets one of the `PROGRESS_` figures of the running command.
-#[inline]
-pub fn report_progress(figure: u32, value: impl Into<i64>) {
-    // SAFETY: the figures are this backend's own, and core's constants index them.
-    unsafe { raw::pgstat_progress_update_param(figure as c_int, value.into()) };
-}
 
 /// Where the entries go.
 #[derive(Clone, Copy)]

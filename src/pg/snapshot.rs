@@ -121,3 +121,10 @@ pub fn transaction_xmin() -> Xid {
     // SAFETY: it is backend state.
     from_core(unsafe { sys::TransactionXmin })
 }
+
+/// No snapshot sees a row of the table that an earlier transaction deleted. Unlike the limits that
+/// core gives to vacuum and rewrites, it takes no account of `old_snapshot_threshold`.
+pub fn oldest_xmin(relation: Relation) -> Xid {
+    // SAFETY: the relation is open.
+    from_core(unsafe { call!(GetOldestNonRemovableTransactionId(relation.as_ptr())) })
+}

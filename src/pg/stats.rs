@@ -1,4 +1,4 @@
-//! The counters behind `pg_stat_all_tables`.
+//! The counters behind `pg_stat_all_tables` and the progress views.
 
 use super::relation::Relation;
 use std::ffi::c_int;
@@ -70,4 +70,11 @@ pub fn count_delete(relation: Relation) {
 pub fn count_reclaimed(relation: Relation, rows: u32) {
     // SAFETY: the relation is open.
     unsafe { call!(pgstat_update_heap_dead_tuples(relation.as_ptr(), rows as c_int)) };
+}
+
+/// Sets one of the `PROGRESS_` figures of the running command.
+#[inline]
+pub fn report_progress(figure: u32, value: impl Into<i64>) {
+    // SAFETY: the figures are this backend's own, and core's constants index them.
+    unsafe { super::raw::pgstat_progress_update_param(figure as c_int, value.into()) };
 }

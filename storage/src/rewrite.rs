@@ -1,10 +1,37 @@
 //! What becomes of a row's header when its table is rewritten.
 
 use crate::freeze::{self, Cutoffs, Impossible};
-use crate::ids::{Tid, Xid};
+use crate::ids::{MultiId, Tid, Xid};
 use crate::tuple::{Header, info, info2};
 use crate::visibility::Judge;
 use crate::xact::Transactions;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Versions that an earlier transaction deleted are left behind.
+    pub oldest_xmin: Xid,
+    /// The old table holds nothing older than these.
+    pub table_xid: Xid,
+    pub table_multi: MultiId,
+    /// Nor will the new one than these.
+    pub freeze_xid: Xid,
+    pub freeze_multi: MultiId,
+}
+
+impl Limits {
+    /// Under `old_snapshot_threshold` core's limits pass snapshots that are still in use. It counts
+    /// on their getting an error from heap's scans, which they do not get here.
+    pub fn sparing(self, oldest_in_use: Xid) -> Limits {
+        let oldest_xmin = self.oldest_xmin.oldest(oldest_in_use);
+        Limits { oldest_xmin, freeze_xid: self.freeze_xid.oldest(oldest_xmin.newest(self.table_xid)), ..self }
+    }
+
+    #[inline]
+    fn cutoffs(&self) -> Cutoffs {
+        let Limits { table_xid, table_multi, freeze_xid: xid, freeze_multi: multi, .. } = *self;
+        Cutoffs { table_xid, table_multi, must_xid: xid, must_multi: multi, may_xid: xid, may_multi: multi }
+    }
+}
 
 /// Names a version in the old table. The inserter tells it from another row that took its line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,13 +57,12 @@ impl Carried {
     }
 }
 
-/// The row at `tid` is not dead, and no snapshot sees one that was deleted before `oldest_xmin`.
+/// The row at `tid` is not dead.
 #[inline]
 pub fn carry(
     row: &Header,
     tid: Tid,
-    oldest_xmin: Xid,
-    cutoffs: &Cutoffs,
+    limits: &Limits,
     xacts: &impl Transactions,
 ) -> Result<Carried, Impossible> {
     let mut judge = Judge::new(xacts, row);
@@ -45,7 +71,7 @@ pub fn carry(
     let moved = deleter.is_some() && row.ctid == Tid::MOVED;
     let successor =
         deleter.filter(|_| !moved && row.ctid != tid).map(|xid| Version { tid: row.ctid, xmin: xid.0 });
-    let follows_kept = row.has(info::UPDATED) && !row.xmin().precedes(oldest_xmin);
+    let follows_kept = row.has(info::UPDATED) && !row.xmin().precedes(limits.oldest_xmin);
 
     let mut header = Header {
         ctid: if moved { Tid::MOVED } else { Tid::INVALID },
@@ -53,7 +79,7 @@ pub fn carry(
         infomask2: row.infomask2 & !(info2::HEAP_ONLY | info2::HOT_UPDATED),
         ..*row
     };
-    freeze::plan(row, cutoffs, xacts)?.unwrap_or_default().apply(&mut header);
+    freeze::plan(row, &limits.cutoffs(), xacts)?.unwrap_or_default().apply(&mut header);
     Ok(Carried { header, successor, name: follows_kept.then_some(Version { tid, xmin: row.raw_xmin.0 }) })
 }
 

@@ -7,16 +7,14 @@ use crate::pg::relation::Relation;
 use crate::pg::xact::Xacts;
 use crate::table::damage;
 use crate::table::writer::Writer;
-use storage::freeze::Cutoffs;
-use storage::ids::{Tid, Xid};
+use storage::ids::Tid;
 use storage::page::Damage;
-use storage::rewrite::{self, Version};
+use storage::rewrite::{self, Limits, Version};
 use storage::tuple::Row;
 
 pub struct Destination {
     old: Relation,
-    oldest_xmin: Xid,
-    cutoffs: Cutoffs,
+    limits: Limits,
     xacts: Xacts,
     writer: Writer,
     batch: Batch,
@@ -24,15 +22,15 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn new(old: Relation, new: Relation, oldest_xmin: Xid, cutoffs: Cutoffs) -> Destination {
+    pub fn new(old: Relation, new: Relation, limits: Limits) -> Destination {
         let writer = Writer::begin(new);
         let (xacts, batch, links) = (Xacts::default(), Batch::new(old, writer), Links::default());
-        Destination { old, oldest_xmin, cutoffs, xacts, writer, batch, links }
+        Destination { old, limits, xacts, writer, batch, links }
     }
 
     /// `row` is aligned, and was at `tid` in the old table.
     pub fn add(&mut self, row: Row<'_>, tid: Tid) {
-        let mut carried = rewrite::carry(&row.header(), tid, self.oldest_xmin, &self.cutoffs, &self.xacts)
+        let mut carried = rewrite::carry(&row.header(), tid, &self.limits, &self.xacts)
             .unwrap_or_else(|_| damage::raise(self.old, tid.block, Damage::Transaction(tid.line)));
         if let Some(address) = carried.successor.and_then(|successor| self.links.take_address(successor)) {
             carried.link_to(address);

@@ -7,18 +7,18 @@ mod links;
 use super::index_build::warn_if_foreign;
 use crate::pg::buffer::{Extent, Pin};
 use crate::pg::error::check_for_interrupts;
-use crate::pg::index_build::{oldest_xmin, report_progress};
 use crate::pg::relation::Relation;
 use crate::pg::rewrite::{IndexOrder, RowSort};
 use crate::pg::snapshot::Snapshot;
-use crate::pg::{stats, sys};
+use crate::pg::stats::{self, report_progress};
+use crate::pg::sys;
 use crate::scan::sequential::{Manners, Sequential};
 use crate::table::reader::PageReader;
 use crate::toast;
 use destination::Destination;
-use storage::freeze::Cutoffs;
-use storage::ids::{MultiId, Tid, Xid};
+use storage::ids::{Tid, Xid};
 use storage::page::Stored;
+use storage::rewrite::Limits;
 use storage::tuple::Row;
 use storage::visibility::Life;
 
@@ -27,31 +27,6 @@ pub enum Order {
     AsStored,
     ByScanOf(Relation),
     BySortFor(Relation),
-}
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// Versions that an earlier transaction deleted are left behind.
-    pub oldest_xmin: Xid,
-    /// The new table holds nothing older than these.
-    pub freeze_xid: Xid,
-    pub freeze_multi: MultiId,
-}
-
-impl Limits {
-    /// Under `old_snapshot_threshold` core's limits pass snapshots that are still in use. It counts
-    /// on their getting an error from heap's scans, which they do not get here.
-    pub fn sparing_every_snapshot(self, table: Relation) -> Limits {
-        let oldest_xmin = self.oldest_xmin.oldest(oldest_xmin(table));
-        let freeze_xid = self.freeze_xid.oldest(oldest_xmin.newest(table.frozen_limits().0));
-        Limits { oldest_xmin, freeze_xid, ..self }
-    }
-
-    fn cutoffs(self, table: Relation) -> Cutoffs {
-        let (table_xid, table_multi) = table.frozen_limits();
-        let (xid, multi) = (self.freeze_xid, self.freeze_multi);
-        Cutoffs { table_xid, table_multi, must_xid: xid, must_multi: multi, may_xid: xid, may_multi: multi }
-    }
 }
 
 #[derive(Default)]
@@ -64,7 +39,7 @@ pub struct Tally {
 
 /// Fills `new`, which is empty and has the same columns as `old`. Both are locked exclusively.
 pub fn copy(old: Relation, new: Relation, order: Order, limits: Limits) -> Tally {
-    let destination = Destination::new(old, new, limits.oldest_xmin, limits.cutoffs(old));
+    let destination = Destination::new(old, new, limits);
     let mut copy =
         Copier { old, oldest_xmin: limits.oldest_xmin, destination, sort: None, tally: Tally::default() };
     match order {

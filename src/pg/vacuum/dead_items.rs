@@ -34,8 +34,8 @@ mod store {
     use super::{Line, Lines, MAX_LINES, allowance, sys};
     use crate::pg::raw;
     use crate::pg::slot::item_pointer;
+    use crate::pg::stats;
     use crate::pg::stream::Source;
-    use crate::pg::vacuum::progress;
     use std::ffi::c_int;
     use storage::ids::{Block, Tid};
 
@@ -113,8 +113,8 @@ mod store {
         }
 
         pub(in crate::pg::vacuum) fn show_progress(&self) {
-            progress::set(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLES, (self.count() + self.room()) as i64);
-            progress::set(sys::PROGRESS_VACUUM_NUM_DEAD_TUPLES, self.count() as i64);
+            stats::report_progress(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLES, (self.count() + self.room()) as i64);
+            stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_TUPLES, self.count() as i64);
         }
 
         /// # Safety
@@ -154,8 +154,8 @@ mod store {
     use super::{Line, Lines, allowance, sys};
     use crate::pg::memory::hand_to_core;
     use crate::pg::raw;
+    use crate::pg::stats;
     use crate::pg::stream::Source;
-    use crate::pg::vacuum::progress;
     use std::ffi::c_int;
     use std::marker::PhantomData;
     use storage::ids::Block;
@@ -236,10 +236,10 @@ mod store {
         }
 
         pub(in crate::pg::vacuum) fn show_progress(&self) {
-            progress::set(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLE_BYTES, self.info().max_bytes as i64);
-            progress::set(sys::PROGRESS_VACUUM_NUM_DEAD_ITEM_IDS, self.count() as i64);
+            stats::report_progress(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLE_BYTES, self.info().max_bytes as i64);
+            stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_ITEM_IDS, self.count() as i64);
             let bytes = if self.count() == 0 { 0 } else { self.bytes() };
-            progress::set(sys::PROGRESS_VACUUM_DEAD_TUPLE_BYTES, bytes as i64);
+            stats::report_progress(sys::PROGRESS_VACUUM_DEAD_TUPLE_BYTES, bytes as i64);
         }
 
         /// # Safety

@@ -71,7 +71,7 @@ impl Options {
             ));
             #[cfg(not(feature = "pg15"))]
             let aggressive = call!(vacuum_get_cutoffs(relation.as_ptr(), &raw const self.0, &raw mut limits));
-            (aggressive, from_core(call!(GetOldestNonRemovableTransactionId(relation.as_ptr()))))
+            (aggressive, super::snapshot::oldest_xmin(relation))
         };
         // old_snapshot_threshold moves core's limit past snapshots that are still in use. Heap's
         // readers then fail, but ours would miss rows.

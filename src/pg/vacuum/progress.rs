@@ -1,8 +1,8 @@
 //! `pg_stat_progress_vacuum`.
 
 use crate::pg::relation::Relation;
+use crate::pg::stats::report_progress;
 use crate::pg::{raw, sys};
-use std::ffi::c_int;
 use storage::ids::Block;
 
 #[derive(Clone, Copy)]
@@ -13,12 +13,6 @@ pub enum Phase {
     CleaningIndexes = sys::PROGRESS_VACUUM_PHASE_INDEX_CLEANUP as isize,
     Truncating = sys::PROGRESS_VACUUM_PHASE_TRUNCATE as isize,
     Finishing = sys::PROGRESS_VACUUM_PHASE_FINAL_CLEANUP as isize,
-}
-
-#[inline]
-pub(super) fn set(column: u32, value: i64) {
-    // SAFETY: it writes this backend's status entry.
-    unsafe { raw::pgstat_progress_update_param(column as c_int, value) };
 }
 
 pub fn begin(relation: Relation) {
@@ -33,23 +27,23 @@ pub fn end() {
 }
 
 pub fn phase(phase: Phase) {
-    set(sys::PROGRESS_VACUUM_PHASE, phase as i64);
+    report_progress(sys::PROGRESS_VACUUM_PHASE, phase as i64);
 }
 
 pub fn total(blocks: Block) {
-    set(sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, blocks.into());
+    report_progress(sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, blocks);
 }
 
 pub fn scanned(blocks: Block) {
-    set(sys::PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks.into());
+    report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
 }
 
 pub fn vacuumed(blocks: Block) {
-    set(sys::PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, blocks.into());
+    report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, blocks);
 }
 
 pub fn index_passes(count: u32) {
-    set(sys::PROGRESS_VACUUM_NUM_INDEX_VACUUMS, count.into());
+    report_progress(sys::PROGRESS_VACUUM_NUM_INDEX_VACUUMS, count);
 }
 
 /// How far the current pass over the indexes has got. Before 17 the view does not say.
@@ -57,7 +51,7 @@ pub fn index_passes(count: u32) {
 pub fn indexes(done: usize, total: usize) {
     #[cfg(not(any(feature = "pg15", feature = "pg16")))]
     {
-        set(sys::PROGRESS_VACUUM_INDEXES_TOTAL, total as i64);
-        set(sys::PROGRESS_VACUUM_INDEXES_PROCESSED, done as i64);
+        report_progress(sys::PROGRESS_VACUUM_INDEXES_TOTAL, total as i64);
+        report_progress(sys::PROGRESS_VACUUM_INDEXES_PROCESSED, done as i64);
     }
 }

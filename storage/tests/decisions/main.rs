@@ -2,8 +2,10 @@
 
 mod freeze;
 mod fresh;
+mod indexing;
 mod locking;
 mod prune;
+mod rewrite;
 mod space;
 #[path = "../support/mod.rs"]
 mod support;

@@ -74,6 +74,25 @@ fn each_insert_flag_has_its_bit() {
 }
 
 #[test]
+fn a_rewritten_row_adds_its_xmin_or_its_header_without_the_command() {
+    let extra = |header: Header| {
+        let mut sheet = Sheet::new();
+        sheet.insert_as(10, InsertFlags::default(), &header, b"x").unwrap();
+        assert_eq!(
+            sheet.row(1).row.header(),
+            Header { command: 0, ctid: Tid { block: BLOCK, line: 1 }, ..header }
+        );
+        sheet.last_payload()[9..].strip_suffix(b"x").unwrap().to_vec()
+    };
+    let row = Header { command: 9, ..header(0x0403_0201) };
+    for (bits, tag) in [(0, 8), (info::XMIN_COMMITTED, 9), (info::FROZEN, 11), (info::UPDATED, 12)] {
+        assert_eq!(extra(Header { infomask: row.infomask | bits, ..row }), [tag, 1, 2, 3, 4]);
+    }
+    let deleted = extra(Header { raw_xmax: 5, infomask: 0, ..row });
+    assert_eq!((&deleted[..9], deleted.len()), (&[2, 1, 2, 3, 4, 5, 0, 0, 0][..], 20));
+}
+
+#[test]
 fn an_update_is_ten_bytes_and_the_body() {
     let mut sheet = one_row(b"\0abcd");
     sheet.update_as(11, 1, b"\0wxyz", |plan| plan.delta = None).unwrap();
