@@ -4,6 +4,7 @@
 
 mod access_method;
 mod chosen_pages;
+mod definitions;
 mod fetches;
 mod files;
 mod indexes;
@@ -49,6 +50,7 @@ use sql_function;
 extern "C-unwind" fn _PG_init() {
     boundary(|| {
         settings::define();
+        definitions::watch();
         if shared::is_being_preloaded() {
             shared::request();
             resource_manager::register();

@@ -22,6 +22,7 @@ pub mod catalog;
 pub mod checking;
 pub mod context;
 pub mod decoding;
+pub mod definition;
 pub mod files;
 pub mod function;
 pub mod guc;

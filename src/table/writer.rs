@@ -49,12 +49,15 @@ pub struct Deletion<'a> {
     pub hints: Hints,
 }
 
+pub fn user_catalog_refusal(table: &str) -> Report {
+    let message = format!("wal_delta table \"{table}\" cannot be a user catalog table");
+    Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+        .hint("Reset the storage parameter user_catalog_table, or use the heap access method.")
+}
+
 pub fn refuse_user_catalog(relation: Relation) {
     if relation.is_user_catalog() {
-        let message = format!("wal_delta table \"{}\" cannot be a user catalog table", relation.name());
-        Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
-            .hint("Reset the storage parameter user_catalog_table, or use the heap access method.")
-            .raise();
+        user_catalog_refusal(&relation.name()).raise();
     }
 }
 
