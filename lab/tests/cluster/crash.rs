@@ -9,6 +9,7 @@ use crate::support::{Disk, Ledger, Load, cramped_server};
 with_and_without_checksums!(
     torn_pages,
     torn_pages_across_truncation,
+    torn_pages_across_compaction,
     killed_again_during_recovery,
     power_loss,
     power_loss_with_asynchronous_commit,
@@ -72,6 +73,40 @@ fn torn_pages_across_truncation(checksums: bool) {
     load.crash(&mut cluster);
     disk.tear(&cluster);
     cluster.start();
+    ledger.check(&cluster);
+}
+
+/// Compaction moves rows that no record since the checkpoint has written, so it needs its image (R4).
+fn torn_pages_across_compaction(checksums: bool) {
+    let (mut cluster, ledger) = start(cramped_server(checksums).set("autovacuum", "off"));
+    let mut client = cluster.connect();
+    client.run(
+        "INSERT INTO ledger SELECT id, 0, 0, rpad(id::text, 300 + id % 2 * 60, md5(id::text))
+         FROM generate_series(-800, -1) id",
+    );
+    client.run("CHECKPOINT");
+    let mut disk = Disk::watch(&ledger, &cluster);
+    let start = cluster.flush_wal();
+    // The holes that the narrow rows leave are too small for the wide ones.
+    client.run("DELETE FROM ledger WHERE id % 2 = -1");
+    client.run("VACUUM ledger");
+    let range = [format!("--start={start}"), format!("--end={}", cluster.flush_wal())];
+    let images = cluster.tool("pg_waldump").args(["--rmgr=custom221", "--fullpage"]).args(range).run();
+    assert!(!images.is_empty(), "nothing was compacted");
+    for _ in 0..2 {
+        client.run("UPDATE ledger SET counter = counter + 1 WHERE id < 0 AND id % 8 = 0");
+        disk.copy(&cluster);
+    }
+    let moved_rows = "SELECT * FROM ledger WHERE id < 0 ORDER BY id";
+    let committed = client.lines(moved_rows);
+
+    let load = Load::start(&ledger, &cluster);
+    load.advance(100);
+    load.crash(&mut cluster);
+    disk.tear(&cluster);
+    cluster.start();
+    assert_eq!(cluster.connect().lines(moved_rows), committed);
+    cluster.run("DELETE FROM ledger WHERE id < 0");
     ledger.check(&cluster);
 }
 

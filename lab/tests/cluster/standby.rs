@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use lab::postgres::Error;
 use lab::postgres::error::SqlState;
+use lab::postgres::{Client, Error, NoTls};
 use lab::{Cluster, Sql, describe, wait_until};
 
 use crate::crash::crash_under_load;
@@ -152,16 +152,16 @@ fn opened_before_replay_has_caught_up_with_its_pages(checksums: bool) {
 }
 
 fn queries_during_pruning_and_vacuum(checksums: bool) {
-    let primary = server(checksums).start();
+    let primary = server(checksums).set("autovacuum", "off").start();
     let ledger = Ledger::create(&primary);
     let standby = primary.standby();
-    let load = Load::start(&ledger, &primary);
 
     // Replay first cancels readers at once, then waits for them, then is kept out of their way.
     for (delay, feedback, successes) in [("0", "off", 0), ("-1", "off", 3), ("-1", "on", 3)] {
         standby.set("max_standby_streaming_delay", delay);
         standby.set("hot_standby_feedback", feedback);
         standby.reload();
+        let load = Load::start(&ledger, &primary);
         let (mut tries, mut compared) = (0, 0);
         wait_until("readers to succeed", || {
             load.advance(20);
@@ -169,9 +169,9 @@ fn queries_during_pruning_and_vacuum(checksums: bool) {
             compared += usize::from(compare_or_conflict(&ledger, &standby));
             tries >= 4 && compared >= successes
         });
+        load.stop();
+        catch_up_despite_conflicts(&standby, &primary);
     }
-    load.stop();
-    standby.catch_up(&primary);
     ledger.check(&standby);
 }
 
@@ -191,14 +191,14 @@ fn old_snapshot_conflicts_with_cleanup(checksums: bool) {
     ];
     for (change, cleanup) in cleanups {
         client.run("VACUUM t");
-        standby.catch_up(&primary);
+        catch_up_despite_conflicts(&standby, &primary);
         let mut reader = standby.connect();
         reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SET enable_seqscan = off");
         let queries = ["SELECT id FROM t ORDER BY id", "SELECT id + counter FROM t ORDER BY id"];
         let before = queries.map(|sql| reader.column::<i32>(sql));
         client.run(change);
         client.run(cleanup);
-        standby.catch_up(&primary);
+        catch_up_despite_conflicts(&standby, &primary);
         for (sql, before) in queries.into_iter().zip(before) {
             match reader.query(sql, &[]) {
                 Ok(rows) => assert!(rows.iter().map(|row| row.get::<_, i32>(0)).eq(before), "after {change}"),
@@ -210,11 +210,22 @@ fn old_snapshot_conflicts_with_cleanup(checksums: bool) {
     standby.verify_tables();
 }
 
-/// Whether a reader got the right rows. The only other outcome allowed is a recovery conflict.
+/// A standby that waits for no reader may also cancel the query that asks how far it is.
+fn catch_up_despite_conflicts(standby: &Cluster, primary: &Cluster) {
+    let sql = format!("SELECT pg_last_wal_replay_lsn() >= '{}'", primary.flush_wal());
+    wait_until("the standby to catch up", || {
+        unless_conflict(standby, |client| client.query_one(&sql, &[])).is_some_and(|row| row.get(0))
+    });
+}
+
+/// Whether a reader got the right rows, rather than a recovery conflict.
 fn compare_or_conflict(ledger: &Ledger, standby: &Cluster) -> bool {
-    let outcome =
-        standby.config().connect(lab::postgres::NoTls).and_then(|mut it| ledger.try_compare(&mut it));
-    outcome.inspect_err(assert_conflict).is_ok()
+    unless_conflict(standby, |client| ledger.try_compare(client)).is_some()
+}
+
+/// Reads on a new connection. The only error allowed is a recovery conflict.
+fn unless_conflict<T>(standby: &Cluster, read: impl FnOnce(&mut Client) -> Result<T, Error>) -> Option<T> {
+    standby.config().connect(NoTls).and_then(|mut client| read(&mut client)).inspect_err(assert_conflict).ok()
 }
 
 /// A conflict that finds its session idle ends it, and the client may then see only a closed socket.
