@@ -27,6 +27,7 @@ mod interruption;
 mod large_values;
 mod pgbackrest;
 mod preload;
+mod sample;
 mod small_writes;
 mod standby;
 mod support;

@@ -1,0 +1,121 @@
+//! A table and its WAL as format version 1 wrote them, which every later release must open and replay.
+//!
+//! The files in `v1/` never change. This wrote them, and can write those of a later format:
+//!
+//! ```sh
+//! PG_CONFIG=$(make stage) cargo test --profile checked -p lab --test cluster -- --ignored write_sample
+//! ```
+
+mod segment;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lab::{Cluster, Run, Sql};
+
+use crate::support::server;
+use segment::Record;
+
+const BEFORE: &str = include_str!("v1/before.sql");
+const AFTER: &str = include_str!("v1/after.sql");
+const COLUMNS: &str = "(id int, counter int, note text, document text)";
+
+/// Records and out-of-line pointers hold these OIDs, so the table gets the same ones in every cluster.
+const TABLE_OID: u32 = 100_000;
+const FILES: [(&str, &str); 4] = [
+    ("table", "data/base/5/100000"),
+    ("table_vm", "data/base/5/100000_vm"),
+    ("toast", "data/base/5/100003"),
+    ("toast_vm", "data/base/5/100003_vm"),
+];
+/// Later than any that a new cluster has used by the time it gets the sample.
+const FIRST_TRANSACTION: u32 = 2000;
+const TRANSACTION_RECORDS: u8 = 1;
+const WAL_DELTA_RECORDS: u8 = 221;
+
+#[test]
+fn stored_table_opens() {
+    let (mut cluster, _) = cluster_with_stored_table();
+    cluster.start();
+    assert_same_as_heap_after(&cluster, BEFORE);
+}
+
+#[test]
+fn stored_wal_replays() {
+    let (mut cluster, segment) = cluster_with_stored_table();
+    cluster.write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("wal")))));
+    cluster.start();
+    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}"));
+}
+
+#[test]
+#[ignore = "overwrites the stored sample"]
+fn write_sample() {
+    let (cluster, segment) = cluster_with_empty_table("000000010000000000000010");
+    cluster.run(&format!(
+        "DO $$ BEGIN WHILE pg_current_xact_id() < '{FIRST_TRANSACTION}' LOOP COMMIT; END LOOP; END $$"
+    ));
+    cluster.psql(BEFORE);
+    cluster.run("CHECKPOINT");
+    for (name, path) in FILES {
+        fs::write(stored(name), read(&cluster.dir().join(path))).expect("the checkout is writable");
+    }
+    let already_applied = segment::records(&read(&segment)).len();
+
+    cluster.psql(AFTER);
+    let records = segment::records(&read(&segment)).split_off(already_applied);
+    let is_kept =
+        |record: &Record| matches!(record.resource_manager(), TRANSACTION_RECORDS | WAL_DELTA_RECORDS);
+    let wal: Vec<u8> = records.into_iter().filter(is_kept).flat_map(|record| record.0).collect();
+    fs::write(stored("wal"), wal).expect("the checkout is writable");
+    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}"));
+}
+
+/// A running cluster, and the file of the WAL segment `segment`, at whose start its WAL begins.
+fn cluster_with_empty_table(segment: &str) -> (Cluster, PathBuf) {
+    let mut cluster = server(false).set("autovacuum", "off").start();
+    cluster.stop();
+    let mut pg_resetwal = cluster.tool("pg_resetwal");
+    pg_resetwal.args(["--next-oid", &TABLE_OID.to_string(), "--next-wal-file", segment]);
+    pg_resetwal.arg(cluster.data_dir()).run();
+    cluster.start();
+    cluster.run(&format!("CREATE TABLE sample {COLUMNS}"));
+    assert_eq!(cluster.relation_path("sample"), cluster.dir().join(FILES[0].1));
+    assert_eq!(
+        cluster.relation_path(&format!("pg_toast.pg_toast_{TABLE_OID}")),
+        cluster.dir().join(FILES[2].1)
+    );
+    let segment = cluster.data_dir().join("pg_wal").join(segment);
+    (cluster, segment)
+}
+
+/// A cluster that has crashed just after a checkpoint, with its WAL past the stored pages' LSNs.
+fn cluster_with_stored_table() -> (Cluster, PathBuf) {
+    let (mut cluster, segment) = cluster_with_empty_table("000000010000000000000020");
+    cluster.run("CHECKPOINT");
+    cluster.kill();
+    for (name, path) in FILES {
+        cluster.write_file(path, read(&stored(name)));
+    }
+    (cluster, segment)
+}
+
+fn assert_same_as_heap_after(cluster: &Cluster, script: &str) {
+    // The index of the TOAST table is core's, and no part of the sample.
+    cluster.run(&format!("REINDEX TABLE pg_toast.pg_toast_{TABLE_OID}"));
+    cluster.psql(&format!(
+        "CREATE SCHEMA twin; SET search_path = twin; CREATE TABLE sample {COLUMNS} USING heap;\n{script}"
+    ));
+    let mut client = cluster.connect();
+    let expected = client.lines("SELECT * FROM twin.sample ORDER BY id");
+    assert_eq!(client.lines("SELECT * FROM public.sample ORDER BY id"), expected);
+    cluster.verify_tables();
+}
+
+fn stored(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cluster/sample/v1").join(name)
+}
+
+fn read(path: &Path) -> Vec<u8> {
+    fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+}
