@@ -72,6 +72,22 @@ fn deleting_and_vacuuming_leaves_no_chunk() {
     assert_eq!(cluster.value::<i64>(&format!("SELECT pg_relation_size('{}')", toast_table(&cluster))), 0);
 }
 
+#[test]
+fn a_value_above_the_limit_is_stored_plain() {
+    let cluster = start("extended");
+    let mut client = cluster.connect();
+    // lz4 is much faster, where the server has it.
+    client.run(
+        "SELECT set_config(name, enumvals[cardinality(enumvals)], false) FROM pg_settings
+                WHERE name = 'default_toast_compression'",
+    );
+    client.run("UPDATE docs SET body = repeat('abcdefgh', (16 << 20) - 1)");
+    client.run("UPDATE docs SET body = body || '12345678'");
+    assert_eq!(patches(&cluster), 1);
+    client.run("UPDATE docs SET body = body || '9'");
+    assert_eq!(patches(&cluster), 0);
+}
+
 /// Damages the TOAST table's file. The value must then be refused, reported, and replaceable.
 fn assert_damage_shows(storage: &str, message: &str, damage: impl FnOnce(&mut [u8])) {
     let mut cluster = start(storage);
