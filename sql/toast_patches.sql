@@ -122,6 +122,16 @@ CALL on_both($$MERGE INTO @ USING (VALUES (1)) source (id) ON @.id = source.id
                WHEN MATCHED THEN UPDATE SET document = document - 'key1', list = list || 1$$);
 SELECT state(), max(bytes) < 500 FROM stored('delta') WHERE is_patch;
 
+-- Tables that are not logged.
+ALTER TABLE delta SET UNLOGGED;
+CALL on_both('UPDATE @ SET list[8] = 8');
+SELECT state();
+CREATE TEMPORARY TABLE delta USING wal_delta AS TABLE twin;
+CALL on_both('UPDATE @ SET list[9] = 9');
+CALL on_both('UPDATE @ SET list[10] = 10');
+SELECT state();
+DROP TABLE pg_temp.delta;
+
 -- A value that fits its row when compressed moves out once it has been edited twice, unless its
 -- storage is `main`. An unrelated value comes back in.
 CALL create_both('id int PRIMARY KEY, moves text, stays text');

@@ -29,8 +29,8 @@ impl Compression {
     /// The ID that values compressed with it carry.
     pub fn id(self) -> u32 {
         // SAFETY: it is a setting of this backend.
-        let method =
-            if self.0 == 0 { (unsafe { raw::default_toast_compression }) as u8 } else { self.0 as u8 };
+        let default = unsafe { raw::default_toast_compression };
+        let method = if self.0 == 0 { default as u8 } else { self.0 as u8 };
         u32::from(method == b'l')
     }
 }

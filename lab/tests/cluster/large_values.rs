@@ -103,6 +103,8 @@ fn assert_damage_shows(storage: &str, message: &str, damage: impl FnOnce(&mut [u
     let error = client.error(DIGEST);
     assert_eq!(error.code(), &SqlState::DATA_CORRUPTED, "{error}");
     assert!(error.message().contains(message), "{error}");
+    let faults: Vec<String> = client.column("SELECT message FROM wal_delta_verify('docs')");
+    assert!(faults.iter().any(|fault| fault.contains(message)), "{faults:?}");
     client.run(&format!("UPDATE docs SET body = '{intact}'"));
     assert_eq!(client.value::<String>("SELECT body FROM docs"), intact);
 }
