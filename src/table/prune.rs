@@ -8,14 +8,18 @@ use crate::pg::relation::Relation;
 use crate::pg::snapshot::Horizon;
 use crate::pg::xact::Xacts;
 use crate::pg::{stats, xlog};
+use crate::settings;
+use crate::wal::epoch;
 use crate::wal::log::{self, Change};
 use storage::freeze::Freeze;
+use storage::fresh::Epoch;
 use storage::ids::{Offset, Xid};
 use storage::map::MapChange;
 use storage::page::{Flag, Page, PageMut};
 use storage::prune::{self, Pruning};
 use storage::rebuild;
 use storage::record::{CleanupPlan, Kind};
+use storage::relocate;
 use storage::space::{LITTLE_ROOM, Space};
 
 /// What to do to a page. Removing rows needs a cleanup lock; the rest, an exclusive one.
@@ -35,6 +39,11 @@ pub struct Cleanup<'a> {
 impl Cleanup<'_> {
     /// Also writes the survivors' hints, and the page's next reason to be pruned.
     pub fn carry_out(&self, relation: Relation, locked: &mut Exclusive<'_>) {
+        self.carry_out_in(Epoch::default(), relation, locked);
+    }
+
+    /// `epoch` is the one in which a row that moves was found fresh.
+    fn carry_out_in(&self, epoch: Epoch, relation: Relation, locked: &mut Exclusive<'_>) {
         let Cleanup { pruning, freezes, map, horizon, trim_lines, log_for_hints } = *self;
         let hinted = || pruning.survivors.iter().filter(|survivor| survivor.hints.0 != 0);
         let page = damage::checked(relation, locked);
@@ -42,12 +51,8 @@ impl Cleanup<'_> {
         if changes || log_for_hints && hints::need_a_record(relation) && hinted().next().is_some() {
             let mut payload = Vec::with_capacity(16 + 2 * (pruning.changes.len() + freezes.len()));
             CleanupPlan { page, pruning, freezes, horizon, trim_lines }.encode(&mut payload);
-            log::log_and_apply(
-                relation,
-                locked,
-                None,
-                &Change { maps: [map, None], ..Change::new(Kind::Cleanup, &payload) },
-            );
+            let change = Change { maps: [map, None], epoch, ..Change::new(Kind::Cleanup, &payload) };
+            log::log_and_apply(relation, locked, None, &change);
             // The record follows the commits that the hints tell of, and the page follows the record.
             hinted().for_each(|survivor| locked.add_hints(survivor.offset, survivor.hints.0));
         } else if page.is_new() {
@@ -105,10 +110,14 @@ fn may_prune(relation: Relation) -> bool {
 }
 
 fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
+    let epoch = epoch::current();
     let Some(mut locked) = pin.try_cleanup() else { return false };
     let (page, horizon) = (damage::checked(relation, &locked), Horizon::of(relation));
-    let pruning = prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true)
+    let mut pruning = prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true)
         .or_damaged(relation, pin.block());
+    if settings::DELTAS.get() {
+        pruning.relocate(relocate::plan(page, &pruning, epoch));
+    }
     let cleanup = Cleanup {
         pruning: &pruning,
         freezes: &[],
@@ -117,7 +126,7 @@ fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
         trim_lines: false,
         log_for_hints,
     };
-    cleanup.carry_out(relation, &mut locked);
+    cleanup.carry_out_in(epoch, relation, &mut locked);
 
     let space = compact_if_fragmented(relation, &mut locked);
     let crowded = pruning.next_prune_xid.is_valid() && space.total() < LITTLE_ROOM;

@@ -24,7 +24,7 @@ pub struct Change<'a> {
     pub unlogged: Unlogged,
     /// The change to the visibility map for the main page, and for the old page.
     pub maps: [Option<MapChange>; 2],
-    /// For a delta, the epoch in which its source was found fresh.
+    /// For a delta or a move, the epoch in which its source was found fresh.
     pub epoch: Epoch,
     /// For an image, the page's new contents.
     pub image: Option<&'a PageBytes>,
@@ -122,10 +122,18 @@ fn commit(
         if !logged {
             return;
         }
+        // The page is dirty by now, so a checkpoint that begins later waits for this lock.
+        let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
+        let overtaken = || !change.epoch.covers(xlog::redo_pointer());
+        let imaged = moves && overtaken();
+        #[cfg(feature = "pg_test")]
+        if moves {
+            crate::pg::pause::point("move_chosen");
+        }
         let first = BlockRef {
             id: block::MAIN,
             page: main,
-            image: main_image,
+            image: if imaged { Image::Always } else { main_image },
             has_gap: true,
             data: [change.payload, &[]],
         };
@@ -154,7 +162,7 @@ fn commit(
         for map in map_pages {
             PageMut(map.page.bytes_mut()).set_lsn(end);
         }
-        if change.kind == Kind::Delta && !change.epoch.covers(xlog::redo_pointer()) {
+        if (change.kind == Kind::Delta || moves && !imaged) && overtaken() {
             restate(section, &record, main, usual);
         }
     });
@@ -196,16 +204,23 @@ fn change_maps(main: &mut Exclusive<'_>, mut old: Option<&mut Exclusive<'_>>, ma
     }
 }
 
-/// A checkpoint began after the delta's source was found fresh, so a replay may start between the
-/// source's record and the delta. This record puts right whatever the delta then makes.
+/// A checkpoint began after a source was found fresh, so a replay may start between the source's
+/// record and the one that reads it. This record puts right whatever that one then makes: after a
+/// delta it has the new row's body, and after a move, the page.
 #[cold]
-fn restate(section: &CriticalSection, record: &Record<'_>, main: &mut Exclusive<'_>, image: Image) {
-    let Record::Update(update) = record else { return };
-    let (offset, len) = (update.new.offset, update.new.len);
-    let body = main.bytes().get(offset.get() + HEADER_SIZE..offset.get() + len).unwrap_or_default();
-    let (place, body) = Restate { offset, body }.parts();
-    let block = BlockRef { id: block::MAIN, page: main, image, has_gap: true, data: [&place, body] };
-    let end = count(Kind::Restate, section.insert(Kind::Restate, [block], &[]));
+fn restate(section: &CriticalSection, record: &Record<'_>, main: &mut Exclusive<'_>, usual: Image) {
+    let log = |kind, image, data: [&[u8]; 2]| {
+        let block = BlockRef { id: block::MAIN, page: main, image, has_gap: true, data };
+        count(kind, section.insert(kind, [block], &[]))
+    };
+    let end = if let Record::Update(update) = record {
+        let (offset, len) = (update.new.offset, update.new.len);
+        let body = main.bytes().get(offset.get() + HEADER_SIZE..offset.get() + len).unwrap_or_default();
+        let (place, body) = Restate { offset, body }.parts();
+        log(Kind::Restate, usual, [&place, body])
+    } else {
+        log(Kind::Image, Image::Always, [&[]; 2])
+    };
     PageMut(main.bytes_mut()).set_lsn(end);
 }
 

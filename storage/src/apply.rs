@@ -6,6 +6,7 @@
 use crate::ids::{Block, CommandId, Line, Offset, Tid, Xid};
 use crate::page::{Flag, MAX_LINES, PAGE_HEADER_SIZE, PageBytes, PageMut, Pointer, SPECIAL, at, get_u16};
 use crate::record::{Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Settle, Step, Update};
+use crate::relocate::Move;
 use crate::tuple::{Command, HEADER_SIZE, Header, info, info2};
 
 /// A page that a record names.
@@ -222,6 +223,10 @@ fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut PageMut<'_>) -> Applied {
         }
     }
     page.set_insert_hint(first_free);
+    if let Some(Move { line, from, to, len }) = cleanup.relocation {
+        page.0.copy_within(from.get()..from.get() + usize::from(len), to.get());
+        page.set_pointer(line, Pointer::Row { offset: to.get() as u16, len });
+    }
     if let Some(digest) = cleanup.digest {
         page.set_digest(digest);
         page.set_flag(Flag::Holes, true);

@@ -21,6 +21,7 @@ pub mod prune;
 pub mod rebase;
 pub mod rebuild;
 pub mod record;
+pub mod relocate;
 pub mod repair;
 pub mod rewrite;
 pub mod space;

@@ -4,6 +4,7 @@ use crate::chain::{Chain, PerLine};
 use crate::digest;
 use crate::ids::{Line, Offset, Xid};
 use crate::page::{Damage, MAX_LINES, Page, Pointer, Stored};
+use crate::relocate::Move;
 use crate::visibility::{Hints, Judge, Life};
 use crate::xact::Transactions;
 
@@ -31,6 +32,8 @@ pub struct Pruning {
     pub digest: u16,
     /// The oldest transaction that may leave more to prune.
     pub next_prune_xid: Xid,
+    /// A fresh row that moves into a hole.
+    pub relocation: Option<Move>,
 }
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use crate::page::MAX_LINES;
 use crate::tuple::{Xmax, info};
 
 pub const LINE_BITS: u32 = 9;
+pub const LEN_BITS: u32 = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Input<'a>(pub &'a [u8]);

@@ -1,11 +1,12 @@
 //! The record of pruning, freezing and setting the visibility map.
 
 use super::RecordError;
-use super::bytes::{Bits, Input, LINE_BITS, Pack, checked_line, put_xmax};
+use super::bytes::{Bits, Input, LEN_BITS, LINE_BITS, Pack, checked_line, put_xmax};
 use crate::freeze::Freeze;
 use crate::ids::{Line, Offset, Xid};
 use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, Page, Pointer, SPECIAL};
 use crate::prune::Pruning;
+use crate::relocate::Move;
 use crate::tuple::Xmax;
 use serde::Serialize;
 
@@ -102,6 +103,8 @@ pub struct Cleanup<'a> {
     pub digest: Option<u16>,
     pub lines: Option<Line>,
     pub upper: Option<Offset>,
+    /// Comes after the steps. Both of its places are known to lie within the page.
+    pub relocation: Option<Move>,
     steps: Input<'a>,
 }
 
@@ -118,7 +121,18 @@ impl<'a> Cleanup<'a> {
             return Err(RecordError::OutOfBounds);
         }
         let upper = upper.map(|upper| Offset::from_bytes(upper.into()));
-        bits.finish(Cleanup { horizon, digest, lines, upper, steps: input })
+        let relocation = bits.flag().then(|| Self::decode_move(&mut input)).transpose()?;
+        bits.finish(Cleanup { horizon, digest, lines, upper, relocation, steps: input })
+    }
+
+    fn decode_move(input: &mut Input<'_>) -> Result<Move, RecordError> {
+        let (mut place, mut source) = (Bits(input.u32()?), Bits(input.u16()?.into()));
+        let (line, to) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
+        let (len, from) = (place.0 as u16, Offset::from_units(source.take(Offset::BITS)));
+        if from.min(to).get() <= PAGE_HEADER_SIZE || from.max(to).get() + usize::from(len) > SPECIAL {
+            return Err(RecordError::OutOfBounds);
+        }
+        source.finish(Move { line, from, to, len })
     }
 
     /// Ends after the first error.
@@ -154,12 +168,18 @@ impl CleanupPlan<'_> {
             fields
                 .iter()
                 .fold(Pack::default().flag(horizon.is_normal()), |pack, field| pack.flag(field.is_some()))
+                .flag(self.pruning.relocation.is_some())
                 .u8(),
         );
         if horizon.is_normal() {
             out.extend(horizon.0.to_le_bytes());
         }
         out.extend(fields.into_iter().flatten().flat_map(u16::to_le_bytes));
+        if let Some(Move { line, from, to, len }) = self.pruning.relocation {
+            let place = Pack::default().line(line).field(to.units(), Offset::BITS);
+            out.extend(place.field(len.into(), LEN_BITS).u32());
+            out.extend(Pack::default().field(from.units(), Offset::BITS).u16());
+        }
         self.encode_pointers(out);
         for &(offset, freeze) in self.freezes {
             Step::Freeze { offset, freeze }.encode(out);
@@ -178,7 +198,8 @@ impl CleanupPlan<'_> {
                 lines = line;
             }
             if let Pointer::Row { offset, .. } = pointer {
-                upper = upper.min(offset);
+                let moved = self.pruning.relocation.filter(|moved| moved.line == line);
+                upper = upper.min(moved.map_or(offset, |moved| moved.to.get() as u16));
             }
         }
         let trimmed = self.trim_lines && lines < self.page.lines();

@@ -78,10 +78,8 @@ impl Display for Cleanup<'_> {
                 Err(error) => return error.fmt(f),
             }
         }
-        let horizon = self.horizon;
-        write!(
-            f,
-            "horizon: {horizon}, redirected: {redirected}, dead: {dead}, unused: {unused}, frozen: {frozen}"
-        )
+        write!(f, "horizon: {}, redirected: {redirected}, dead: {dead}, ", self.horizon)?;
+        write!(f, "unused: {unused}, frozen: {frozen}")?;
+        self.relocation.map_or(Ok(()), |moved| write!(f, ", moved: line {}", moved.line))
     }
 }

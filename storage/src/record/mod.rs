@@ -146,7 +146,7 @@ impl<'a> Record<'a> {
     /// Whether the record frees or moves rows, so that no reader may have its page pinned.
     pub fn needs_cleanup_lock(&self) -> bool {
         match self {
-            Record::Cleanup(cleanup) => cleanup.digest.is_some(),
+            Record::Cleanup(cleanup) => cleanup.digest.is_some() || cleanup.relocation.is_some(),
             Record::Image => true,
             _ => false,
         }

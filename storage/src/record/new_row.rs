@@ -1,7 +1,7 @@
 //! A new row version as inserts and updates carry it.
 
 use super::RecordError;
-use super::bytes::{Bits, Input, Pack, put_xmax};
+use super::bytes::{Bits, Input, LEN_BITS, Pack, put_xmax};
 use crate::delta::{self, Anchor, Encoder};
 use crate::ids::{Block, Line, Offset, Tid, Xid};
 use crate::page::{PAGE_HEADER_SIZE, SPECIAL};
@@ -9,7 +9,6 @@ use crate::space::Place;
 use crate::tuple::{HEADER_SIZE, Header, Xmax, info, info2};
 use std::ops::Range;
 
-const LEN_BITS: u32 = 13;
 pub(super) const COLUMN_BITS: u32 = 11;
 pub(super) const SHAPE_BITS: u32 = 3;
 

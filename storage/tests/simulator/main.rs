@@ -42,6 +42,8 @@ enum Breach {
     RenewedEpoch,
     /// R4: redo moves the rows itself, with no image.
     CompactInRedo,
+    /// R4: pruning may move a row that is not fresh.
+    MoveStaleRow,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -187,4 +189,9 @@ fn control_r3_comparing_with_the_shared_epoch_loses_rows() {
 #[test]
 fn control_r4_compacting_without_an_image_loses_rows() {
     assert_loses_rows(Breach::CompactInRedo);
+}
+
+#[test]
+fn control_r4_moving_a_stale_row_loses_rows() {
+    assert_loses_rows(Breach::MoveStaleRow);
 }

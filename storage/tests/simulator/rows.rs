@@ -162,7 +162,7 @@ impl Server<'_> {
     }
 
     /// Sometimes a checkpoint begins just now, and another backend renews the shared epoch.
-    fn race(&mut self, kind: Kind) -> bool {
+    pub fn race(&mut self, kind: Kind) -> bool {
         let races = self.rng.one_in(if kind == Kind::Delta { 5 } else { 50 });
         if races {
             self.begin_checkpoint();

@@ -1,17 +1,18 @@
 //! Hints, pruning, freezing, compaction and truncation.
 
-use crate::BLOCKS;
 use crate::disk::ZEROS;
 use crate::model::Slot;
 use crate::redo::Entry;
 use crate::server::Server;
+use crate::{BLOCKS, Breach};
 use wal_delta_storage::apply::Unlogged;
 use wal_delta_storage::freeze::{self, Cutoffs};
+use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
 use wal_delta_storage::page::{Page, PageMut, Pointer};
 use wal_delta_storage::record::{CleanupPlan, Kind};
 use wal_delta_storage::visibility::Judge;
-use wal_delta_storage::{prune, rebuild};
+use wal_delta_storage::{prune, rebuild, relocate};
 
 impl Server<'_> {
     /// With checksums a hint waits in the buffer for the next logged change (R6).
@@ -33,8 +34,14 @@ impl Server<'_> {
     pub fn prune(&mut self, block: Block, vacuum: bool) {
         let oldest =
             self.sessions.iter().flatten().fold(self.next_xid, |xid, session| xid.oldest(session.xid));
+        let epoch = self.epoch();
         let page = Page::new(&self.pages[block as usize]).unwrap();
-        let pruning = prune::plan(page, &self.xacts, |xid| xid.precedes(oldest), !vacuum).unwrap();
+        let mut pruning = prune::plan(page, &self.xacts, |xid| xid.precedes(oldest), !vacuum).unwrap();
+        if !vacuum {
+            let any_row = Epoch { first_xid: Xid(oldest.0.wrapping_sub(1 << 20)), ..epoch };
+            let assumed = if self.setup.breach == Some(Breach::MoveStaleRow) { any_row } else { epoch };
+            pruning.relocate(relocate::plan(page, &pruning, assumed));
+        }
         for &(line, pointer) in &pruning.changes {
             let slot = match pointer {
                 Pointer::Redirect(to) => Some(Slot::Redirect(to)),
@@ -74,7 +81,17 @@ impl Server<'_> {
         let mut payload = Vec::new();
         CleanupPlan { page, pruning: &pruning, freezes: &freezes, horizon: Xid::INVALID, trim_lines: vacuum }
             .encode(&mut payload);
-        self.log(Kind::Cleanup, Xid::INVALID, payload, block, Unlogged::default());
+        let lsn = self.end() + 1;
+        if let Some(moved) = pruning.relocation {
+            self.counts.add("rows moved", true);
+            self.model.row_mut(Tid { block, line: moved.line }).written = lsn;
+            self.race(Kind::Delta);
+        }
+        self.log_locked(Kind::Cleanup, Xid::INVALID, payload, [block; 2], Unlogged::default());
+        if pruning.relocation.is_some() && !epoch.covers(self.redo) {
+            self.log_locked(Kind::Image, Xid::INVALID, Vec::new(), [block; 2], Unlogged::default());
+        }
+        self.release(block, lsn);
     }
 
     pub fn compact(&mut self, block: Block) {
