@@ -16,6 +16,7 @@ pub trait Source {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
     Sequential,
+    #[cfg(feature = "pg18")]
     Scattered,
     /// Paced by `maintenance_io_concurrency`.
     Maintenance,
@@ -115,6 +116,7 @@ mod reader {
         ) -> Reader {
             let flags = match pattern {
                 Pattern::Sequential => sys::READ_STREAM_SEQUENTIAL,
+                #[cfg(feature = "pg18")]
                 Pattern::Scattered => sys::READ_STREAM_DEFAULT,
                 Pattern::Maintenance => sys::READ_STREAM_MAINTENANCE,
             };

@@ -114,7 +114,8 @@ impl Writer {
             let mut stored = 0;
             for (row, tid) in rows.iter().zip(&mut *tids) {
                 let len = row.bytes().len();
-                let Some(place) = space.admits(len, reserve).then(|| space.take(&page, len, false)).flatten()
+                let Some(place) =
+                    space.admits_on(&page, len, reserve).then(|| space.take(&page, len, false)).flatten()
                 else {
                     break;
                 };

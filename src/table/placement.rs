@@ -95,6 +95,8 @@ impl Search {
     /// The next page to try, after one where `free` bytes were on offer.
     pub fn after(&self, block: Block, free: usize, len: usize, pages: u32) -> Pin {
         check_for_interrupts();
+        // The map must not offer the same page again.
+        let free = free.min(self.reserve.needed(len) - 1);
         let next = match self.bulk.and_then(Bulk::take_spare) {
             Some(spare) => {
                 if self.reuse_space {

@@ -106,7 +106,11 @@ impl Writer {
             let resized = old.row.bytes().len() != len;
             let place = space.take(&page, len, resized && !relation.is_toast())?;
             let crowded = old_locked.is_none()
-                && space.is_crowded(len, place.line, resized || page.prune_xid().is_valid());
+                && space.is_crowded(
+                    space.next_version_len(&page, len),
+                    place.line,
+                    resized || page.prune_xid().is_valid(),
+                );
 
             let whole = self.reason_for_whole_row(&old, new);
             anchors.clear();

@@ -19,7 +19,7 @@ pub struct Move {
     pub len: u16,
 }
 
-/// A move that makes room for the page's largest row, if pruning alone leaves none.
+/// A move that makes the gap hold the page's largest row, if pruning alone does not.
 pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
     if pruning.removed == 0 {
         return None;
@@ -33,8 +33,8 @@ pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
     let lower = PAGE_HEADER_SIZE + (usize::from(page.lines()) + 1) * LINE_SIZE;
     let lowest = pruning.survivors.iter().min_by_key(|survivor| survivor.offset)?;
     let gap = lowest.offset.get().checked_sub(lower);
-    let mut removed = pruning.changes.iter().filter_map(|&(line, _)| extent(line));
-    if gap.is_some_and(|gap| gap >= largest || removed.any(|(_, size)| size >= largest)) {
+    // Where all rows have one size, a hole is as good as the gap.
+    if gap.is_some_and(|gap| gap >= largest || rows().all(|(_, size)| size == largest)) {
         return None;
     }
     let row = page.row(lowest.line).ok()??.row;
@@ -48,9 +48,6 @@ pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
     let holes =
         sorted.windows(2).map(|pair| Some((pair[1].0.checked_sub(pair[0].0 + pair[0].1)?, pair[1].0)));
     let holes: Vec<_> = holes.collect::<Option<_>>()?;
-    if gap.is_some() && holes.iter().any(|&(size, _)| size >= largest) {
-        return None;
-    }
     let size = aligned(row.bytes().len());
     let to = holes.iter().filter(|&&(room, _)| room >= size).min()?.1 - size;
     let upper = to.min(sorted[1].0);

@@ -81,6 +81,7 @@ pub struct Space {
     upper: usize,
     holes: Vec<Hole>,
     hole_bytes: usize,
+    largest_taken: usize,
 }
 
 impl Space {
@@ -190,6 +191,27 @@ impl Space {
         self.total() >= reserve.needed(len) && self.fits(len)
     }
 
+    /// As [`Space::admits`], with a default reserve that holds [`Space::next_version_len`].
+    #[inline]
+    pub fn admits_on(&self, page: &Page<'_>, len: usize, reserve: Reserve) -> bool {
+        let holds_next = || self.total() >= aligned(len) + reserve.bytes(self.next_version_len(page, len));
+        self.admits(len, reserve) && (reserve != Reserve::OneRow || holds_next())
+    }
+
+    /// The size of update that the page should be ready for, given one of its rows: that of its
+    /// largest row, up to twice `len`. The rows are not looked at while any such size would fit.
+    #[inline]
+    pub fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
+        if self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
+            return len;
+        }
+        let lens = (1..page.lines() + 1).map(|line| match page.pointer(line) {
+            Pointer::Row { len, .. } => usize::from(len),
+            _ => 0,
+        });
+        lens.fold(self.largest_taken, usize::max).clamp(len, 2 * len)
+    }
+
     /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count
     /// in full, since a row may fit any of them; an insert that then fails corrects the map.
     pub fn advertised(&self) -> usize {
@@ -204,8 +226,8 @@ impl Space {
         wasted >= (PAGE_SIZE / 3).max(size)
     }
 
-    /// Whether the page should be pruned as soon as it can be, now that an update has put `len`
-    /// bytes at `line`. Each pruning costs a record, so a page with one dead version and room for
+    /// Whether the page should be pruned as soon as it can be, now that an update has put a row at
+    /// `line` and the next may have `len` bytes. Each pruning costs a record, so a page with one dead version and room for
     /// the next is left alone. `busy` says that it had dead versions before, or rows change size.
     #[inline]
     pub fn is_crowded(&self, len: usize, line: Line, busy: bool) -> bool {
@@ -229,6 +251,7 @@ impl Space {
                 self.upper
             }
         };
+        self.largest_taken = self.largest_taken.max(len);
         let line = self.next_line;
         let last_line = line > self.lines;
         self.lines = self.lines.max(line);

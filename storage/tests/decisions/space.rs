@@ -3,6 +3,8 @@
 use crate::support::sheet::{Sheet, noise};
 use crate::support::xacts::Xacts;
 use proptest::prelude::*;
+use wal_delta_storage::fresh::Epoch;
+use wal_delta_storage::ids::Xid;
 use wal_delta_storage::page::{Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL};
 use wal_delta_storage::rebuild::compacted;
 use wal_delta_storage::space::{Reserve, Space};
@@ -189,4 +191,38 @@ fn overlapping_rows_are_damage() {
         sheet.set_pointer(2, 1, offset as u32, 64);
         assert_eq!(Space::exact(&sheet.page()).err(), Some(Damage::Overlap(2)));
     }
+}
+
+/// As [`rows_displaced`], for rows that keep their sizes, which differ by up to a fifth.
+fn mixed_rows_displaced(seed: u32, epoch: Epoch) -> usize {
+    let (mut sheet, mut rows) = (Sheet::new(), Vec::new());
+    sheet.epoch = epoch;
+    for len in noise(seed, 40).into_iter().map(|byte| 400 + usize::from(byte) / 3) {
+        if Space::of(&sheet.page()).unwrap().admits_on(&sheet.page(), len, Reserve::OneRow) {
+            rows.push((sheet.insert(10, &body(len)).unwrap(), len));
+        }
+    }
+    let mut displaced = 0;
+    for (xid, choice) in (20..).zip(noise(seed + 1, 6)) {
+        let row = usize::from(choice) % rows.len();
+        let (line, len) = rows[row];
+        let Some(new) = sheet.update(xid, line, &body(len)) else {
+            displaced += 1;
+            continue;
+        };
+        rows[row].0 = new;
+        let space = Space::of(&sheet.page()).unwrap();
+        if space.is_crowded(space.next_version_len(&sheet.page(), len), new, false) {
+            sheet.prune(&Xacts::default(), xid + 1, true);
+        }
+    }
+    displaced
+}
+
+#[test]
+fn moving_fresh_rows_keeps_mixed_sizes_on_their_page() {
+    let displaced = |epoch| (0..200).map(|seed| mixed_rows_displaced(seed, epoch)).sum::<usize>();
+    let (with_moves, without) =
+        (displaced(Epoch { redo: 1, first_xid: Xid(20) }), displaced(Epoch::default()));
+    assert!(with_moves * 20 < without, "{with_moves} rows left their page with moves, and {without} without");
 }

@@ -3,12 +3,14 @@
 use super::xacts::Xacts;
 use wal_delta_storage::apply::{Target, Unlogged, apply};
 use wal_delta_storage::delta::Encoder;
+use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::{Block, Line, Tid, Xid};
 use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, Stored};
 use wal_delta_storage::prune::{self, Pruning};
 use wal_delta_storage::record::{
     CleanupPlan, InsertFlags, InsertWriter, Kind, Link, Mark, Record, UpdatePlan,
 };
+use wal_delta_storage::relocate;
 use wal_delta_storage::space::Space;
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Xmax};
 
@@ -31,6 +33,8 @@ pub fn noise(seed: u32, len: usize) -> Vec<u8> {
 
 #[derive(Clone, Debug)]
 pub struct Sheet {
+    /// Says which rows pruning may move. By default, none.
+    pub epoch: Epoch,
     pub bytes: Box<PageBytes>,
     /// Every record so far, with its transaction.
     pub log: Vec<(Kind, Xid, Vec<u8>)>,
@@ -40,7 +44,7 @@ impl Sheet {
     pub fn new() -> Sheet {
         let mut bytes = Box::new([0; PAGE_SIZE]);
         PageMut(&mut bytes).init();
-        Sheet { bytes, log: Vec::new() }
+        Sheet { epoch: Epoch::default(), bytes, log: Vec::new() }
     }
 
     pub fn page(&self) -> Page<'_> {
@@ -139,7 +143,8 @@ impl Sheet {
     /// Removes what transactions before `oldest` have deleted. Without indexes it also trims the lines.
     pub fn prune(&mut self, xacts: &Xacts, oldest: u32, indexed: bool) -> Pruning {
         let (page, mut payload) = (self.page(), Vec::new());
-        let pruning = prune::plan(page, xacts, |xid| xid.precedes(Xid(oldest)), indexed).unwrap();
+        let mut pruning = prune::plan(page, xacts, |xid| xid.precedes(Xid(oldest)), indexed).unwrap();
+        pruning.relocate(relocate::plan(page, &pruning, self.epoch));
         CleanupPlan { page, pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: !indexed }
             .encode(&mut payload);
         self.apply(Kind::Cleanup, 0, payload);
