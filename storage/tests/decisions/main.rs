@@ -9,4 +9,6 @@ mod rewrite;
 mod space;
 #[path = "../support/mod.rs"]
 mod support;
+mod vacuum;
+mod verify;
 mod visibility;
