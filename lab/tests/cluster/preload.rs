@@ -32,6 +32,8 @@ fn reads_work_and_writes_fail(checksums: bool) {
         "UPDATE ledger SET counter = 0",
         "DELETE FROM ledger",
         "SELECT FROM ledger FOR UPDATE",
+        "VACUUM ledger",
+        "SELECT wal_delta_discard('ledger', 0)",
     ] {
         let error = client.error(write).to_string();
         assert!(error.contains(LINE_TO_ADD) && error.contains("wal_delta"), "{write}: {error}");

@@ -10,8 +10,16 @@ use wal_delta_storage::record::{CleanupPlan, Kind, Record};
 use wal_delta_storage::space::{Reserve, Space};
 use wal_delta_storage::toast::ValuePointer;
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row};
+use wal_delta_storage::verify::{IdRange, Verifier};
 use wal_delta_storage::xact::{Holder, LockMode, Transactions};
 use wal_delta_storage::{chain, mask, prune, rebuild, repair};
+
+const IDS: IdRange = IdRange {
+    oldest_xid: Xid(3),
+    next_xid: Xid(1 << 31),
+    oldest_multi: MultiId(1),
+    next_multi: MultiId(1 << 31),
+};
 
 /// Gives every ID a fate, since damaged rows can hold any.
 struct ByRemainder;
@@ -112,7 +120,13 @@ pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
 pub fn page(bytes: &PageBytes) {
     mask::mask(&mut bytes.clone(), 1);
     repair::admit(&mut bytes.clone(), |_| false);
-    let Ok(page) = Page::new(bytes) else { return };
+    let verifier = Verifier { xacts: &ByRemainder, ids: IDS, layouts: &[Layout { len: -1, align: 4 }; 8] };
+    let faults = verifier.faults(bytes, 3);
+    let Ok(page) = Page::new(bytes) else { return assert_eq!(faults.len(), 1) };
+    if let Some(line) = faults.iter().find_map(|fault| fault.0) {
+        let mended = rebuild::without_line(&page, line, &IDS, &ByRemainder).unwrap();
+        assert!(verifier.faults(&mended, 0).iter().all(|fault| fault.0 != Some(line)));
+    }
     page.rows().flatten().for_each(|stored| row_columns(stored.row));
     if let Ok(roots) = chain::roots(page, &ByRemainder) {
         assert!(roots.iter().all(|&root| root <= page.lines()));

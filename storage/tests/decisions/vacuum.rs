@@ -90,7 +90,10 @@ fn a_lock_leaves_a_page_visible_but_not_frozen() {
     let mut sheet = rows_by(&[10]);
     sheet.mark(Kind::Lock, 1, Xmax::key_sharer(Xid(40)), Link::Own);
     let (survey, marking) = decide(&sheet, &Xacts::with([(40, Fate::Running)]), cutoffs(30, 30), 0).unwrap();
-    assert_eq!((survey.oldest, marking.change), (Oldest { xid: Xid(40), multi: None }, Some(MapChange::Visible)));
+    assert_eq!(
+        (survey.oldest, marking.change),
+        (Oldest { xid: Xid(40), multi: None }, Some(MapChange::Visible))
+    );
 }
 
 #[test]
@@ -116,7 +119,10 @@ fn a_page_is_visible_only_once_all_its_dead_lines_are_freed() {
     let after_freeing = |lines: &[u16]| {
         let mut pruning = without_pruning(sheet.page(), &xacts).unwrap();
         pruning.changes.extend(lines.iter().map(|&line| (line, Pointer::Unused)));
-        Survey::of(sheet.page(), &pruning, &cutoffs, &xacts).unwrap().marking(sheet.page(), 0, &cutoffs).change
+        Survey::of(sheet.page(), &pruning, &cutoffs, &xacts)
+            .unwrap()
+            .marking(sheet.page(), 0, &cutoffs)
+            .change
     };
     assert_eq!((after_freeing(&[2]), after_freeing(&[1, 2])), (None, Some(MapChange::Visible)));
 }

@@ -13,7 +13,8 @@ use wal_delta_storage::xact::Fate;
 
 const IDS: IdRange =
     IdRange { oldest_xid: Xid(10), next_xid: Xid(100), oldest_multi: MultiId(1), next_multi: MultiId(1) };
-const LAYOUTS: [Layout; 3] = [Layout { len: 1, align: 1 }, Layout { len: 1, align: 1 }, Layout { len: -1, align: 4 }];
+const LAYOUTS: [Layout; 3] =
+    [Layout { len: 1, align: 1 }, Layout { len: 1, align: 1 }, Layout { len: -1, align: 4 }];
 /// Padding, two bytes, and a varlena of two.
 const BODY: &[u8] = b"\0ab\x07cd";
 const FAILED: u32 = 66;
@@ -132,7 +133,9 @@ fn discarding_any_line_of_a_chain_keeps_every_other_version() {
 #[test]
 fn the_map_may_claim_less_than_is_true_but_not_more() {
     let is_wrong = |sheet: &Sheet, bits| matches!(faults(sheet, bits)[..], [(None, Fault::Map(_))]);
-    let all = |sheet: &Sheet| [0, ALL_VISIBLE, ALL_FROZEN, ALL_VISIBLE | ALL_FROZEN].map(|bits| is_wrong(sheet, bits));
+    let all = |sheet: &Sheet| {
+        [0, ALL_VISIBLE, ALL_FROZEN, ALL_VISIBLE | ALL_FROZEN].map(|bits| is_wrong(sheet, bits))
+    };
     let mut sheet = Sheet::new();
     sheet.insert(10, BODY);
     assert_eq!(all(&sheet), [false, true, true, true]);
