@@ -266,9 +266,9 @@ impl<'a> Page<'a> {
         Err(Damage::Pointer(line))
     }
 
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Result<Stored<'a>, Damage>> + use<'a> {
-        let page = *self;
-        (1..=self.lines).filter_map(move |line| page.row(line).transpose())
+        Rows { page: *self, line: 0 }
     }
 
     /// The average length of the rows, if there are any.
@@ -282,11 +282,36 @@ impl<'a> Page<'a> {
 
     /// The digest that the stored rows add up to.
     pub fn computed_digest(&self) -> Result<u16, Damage> {
-        self.rows().try_fold(0u16, |sum, stored| Ok(sum.wrapping_add(digest::of_stored(&stored?))))
+        let mut sum = 0u16;
+        for stored in self.rows() {
+            sum = sum.wrapping_add(digest::of_stored(&stored?));
+        }
+        Ok(sum)
     }
 
     pub fn check_digest(&self) -> Result<(), Damage> {
         if self.computed_digest()? == self.digest() { Ok(()) } else { Err(Damage::Digest) }
+    }
+}
+
+/// Written out because the compiler leaves a call per row in the adapters that would do the same.
+struct Rows<'a> {
+    page: Page<'a>,
+    line: Line,
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Result<Stored<'a>, Damage>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.line < self.page.lines {
+            self.line += 1;
+            if let Some(found) = self.page.row(self.line).transpose() {
+                return Some(found);
+            }
+        }
+        None
     }
 }
 

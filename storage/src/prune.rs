@@ -65,17 +65,19 @@ pub fn plan(
     }
     let mut targets: PerLine<Option<Pointer>> = [None; MAX_LINES as usize + 1];
     let vacated = if indexed { Pointer::Dead } else { Pointer::Unused };
-    for line in 1..=page.lines() {
-        if page.pointer(line) == Pointer::Dead && !indexed {
-            targets[usize::from(line)] = Some(Pointer::Unused);
-        } else if any_dead {
-            shorten_chain(page, line, xacts, &verdicts, vacated, &mut targets)?;
+    if any_dead || !indexed {
+        for line in 1..page.lines() + 1 {
+            if page.pointer(line) == Pointer::Dead && !indexed {
+                targets[usize::from(line)] = Some(Pointer::Unused);
+            } else if any_dead {
+                shorten_chain(page, line, xacts, &verdicts, vacated, &mut targets)?;
+            }
         }
     }
 
     let mut pruning = Pruning { digest: page.digest(), ..Pruning::default() };
     pruning.survivors.reserve(usize::from(page.lines()));
-    for line in 1..=page.lines() {
+    for line in 1..page.lines() + 1 {
         let mut target = targets[usize::from(line)];
         if let (Some(stored), Some(verdict)) = (page.row(line)?, verdicts[usize::from(line)]) {
             if verdict.dead && target.is_none() {

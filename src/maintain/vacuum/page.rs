@@ -58,7 +58,6 @@ impl Vacuum<'_> {
     fn proved<'a>(&self, locked: &'a Locked<'_>) -> Result<(Page<'a>, Space), Damage> {
         let page = damage::checked(self.relation, locked);
         let space = Space::exact(&page)?;
-        page.check_digest()?;
         // The range is read again only for a row that may be newer than it.
         if self.ids.get().check_page(page).is_err() {
             self.ids.set(checking::id_range(self.relation));

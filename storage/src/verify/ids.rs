@@ -1,9 +1,10 @@
 //! The transaction and multixact IDs that a table's rows can hold.
 
 use super::Fault;
+use crate::digest;
 use crate::ids::{MultiId, Xid};
 use crate::locking::holders;
-use crate::page::{Damage, Page};
+use crate::page::{Damage, Page, Stored};
 use crate::tuple::Header;
 use crate::xact::Transactions;
 
@@ -34,11 +35,16 @@ impl IdRange {
         }
     }
 
+    /// Checks each row's IDs and the page's digest, in one pass.
     pub fn check_page(&self, page: Page<'_>) -> Result<(), Damage> {
-        page.rows().try_for_each(|stored| {
-            let stored = stored?;
-            self.check(&stored.row.header()).map_err(|_| Damage::Transaction(stored.line))
-        })
+        let mut sum = 0u16;
+        for stored in page.rows() {
+            let Stored { line, row, .. } = stored?;
+            let header = row.header();
+            self.check(&header).map_err(|_| Damage::Transaction(line))?;
+            sum = sum.wrapping_add(digest::of_row(line, &header, row.body()));
+        }
+        if sum == page.digest() { Ok(()) } else { Err(Damage::Digest) }
     }
 
     /// For a row that has passed [`IdRange::check`]. Members that only locked it may be of any age.

@@ -95,6 +95,7 @@ fn rows_must_fit_the_columns() {
         sheet.bytes[at] = first_byte;
         assert_found(&sheet, 2, Fault::Column(3));
         assert_eq!(faults(&sheet, 0)[0], (None, Damage::Digest.into()));
+        assert_eq!(IDS.check_page(sheet.page()), Err(Damage::Digest));
     }
 }
 
