@@ -7,7 +7,7 @@ use crate::pg::function::Value;
 sql_function!(wal_delta_verify, |call| {
     let table = call.required(0, "relation");
     call.rows(|rows| {
-        verify::table(table, &mut |block, line, message| {
+        verify::table(table, |block, line, message| {
             let block = block.map_or(Value::Null, |block| Value::Bigint(block.into()));
             rows.add(&[block, line.map_or(Value::Null, |line| Value::Integer(line.into())), message.into()]);
         });

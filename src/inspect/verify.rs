@@ -23,7 +23,7 @@ type Fault = (Option<Line>, String);
 
 /// A fault in the TOAST table has its place in its message only, so that nobody takes it for a place
 /// in the table itself and discards that.
-pub fn table(oid: sys::Oid, report: &mut dyn FnMut(Option<Block>, Option<Line>, &str)) {
+pub fn table(oid: sys::Oid, mut report: impl FnMut(Option<Block>, Option<Line>, &str)) {
     let table = open(oid, sys::AccessShareLock);
     each_fault(table.relation(), |block, (line, message)| report(Some(block), line, &message));
     if let Some(oid) = table.relation().toast_table() {

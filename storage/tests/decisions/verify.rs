@@ -40,7 +40,7 @@ fn chains() -> Sheet {
 }
 
 fn discarded(sheet: &Sheet, line: Line) -> Sheet {
-    Sheet { bytes: without_line(&sheet.page(), line, &IDS, &xacts()).unwrap(), log: Vec::new() }
+    Sheet { bytes: without_line(&sheet.page(), line, &IDS, &xacts()).unwrap(), ..Sheet::new() }
 }
 
 #[track_caller]
@@ -59,7 +59,7 @@ fn edited(line: Line, edit: impl FnOnce(&mut Header)) -> Sheet {
 #[test]
 fn a_sound_page_has_no_fault() {
     assert_eq!(faults(&chains(), 0), []);
-    assert_eq!(faults(&Sheet { bytes: Box::new([0; 8192]), log: Vec::new() }, 0), []);
+    assert_eq!(faults(&Sheet { bytes: Box::new([0; 8192]), ..Sheet::new() }, 0), []);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn discarding_a_damaged_row_makes_the_page_sound() {
 
 #[test]
 fn a_discarded_page_takes_no_row_before_vacuum() {
-    let mut sheet = Sheet { bytes: all_dead(), log: Vec::new() };
+    let mut sheet = Sheet { bytes: all_dead(), ..Sheet::new() };
     assert_eq!((sheet.page().check_digest(), sheet.pointers()), (Ok(()), vec![Pointer::Dead; 291]));
     assert_eq!(sheet.insert(10, b"\0refused"), None);
 }
