@@ -1,7 +1,7 @@
 //! Counts of what the extension has logged and repaired. Each process writes only its own.
 
 use crate::pg::shared::{self, COUNTERS};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use storage::record::Kind;
 
 /// Events, apart from the records of each kind.
@@ -61,4 +61,29 @@ pub fn add(counter: Counter, amount: u64) {
 #[inline]
 pub fn note(event: Event) {
     add(Counter::Event(event), 1);
+}
+
+fn sum(index: usize) -> u64 {
+    shared::all_counters().iter().fold(0, |sum, own| sum.wrapping_add(own.0[index].load(Relaxed)))
+}
+
+/// The count over all processes since the last reset.
+pub fn total(counter: Counter) -> u64 {
+    let Some(shared) = shared::get() else { return 0 };
+    // Counts only grow, so a sum taken after the baseline is never below it.
+    let baseline = shared.baseline.0[counter.index()].load(Acquire);
+    sum(counter.index()).wrapping_sub(baseline)
+}
+
+/// Moves the baseline, since no process may write another's counters.
+pub fn reset() {
+    let Some(shared) = shared::get() else { return };
+    for (index, baseline) in shared.baseline.0.iter().enumerate() {
+        baseline.store(sum(index), Release);
+    }
+    shared.reset_at.store(shared::now().cast_unsigned(), Relaxed);
+}
+
+pub fn reset_at() -> Option<i64> {
+    Some(shared::get()?.reset_at.load(Relaxed).cast_signed()).filter(|&time| time != 0)
 }

@@ -3,13 +3,11 @@
 pub mod discard;
 mod open;
 pub mod page;
+mod range;
+pub mod records;
+pub mod stats;
+pub mod status;
+pub mod usage;
 pub mod verify;
 
 pub use open::{block, open};
-
-use storage::ids::Lsn;
-
-/// A position as `pg_lsn` prints it.
-fn lsn_text(lsn: Lsn) -> String {
-    format!("{:X}/{:X}", lsn >> 32, lsn as u32)
-}

@@ -1,8 +1,9 @@
 //! A page as JSON. Damage is shown rather than raised, since that is when people look.
 
-use super::{block, lsn_text, open};
+use super::{block, open};
 use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::error::{Code, Report};
+use crate::pg::wal_reader::lsn_text;
 use crate::pg::{catalog, sys};
 use serde::Serialize;
 use std::fmt::Write;

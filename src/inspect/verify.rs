@@ -9,6 +9,7 @@ use crate::pg::relation::Relation;
 use crate::pg::scan::Ring;
 use crate::pg::sys;
 use crate::pg::vacuum::Names;
+use crate::pg::wal_reader::lsn_text;
 use crate::pg::xact::Xacts;
 use crate::toast;
 use crate::wal::standby;
@@ -75,7 +76,7 @@ fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strat
     let found = verifier.faults(bytes, VisibilityReader::new(relation).bits(block));
     let mut faults: Vec<Fault> = found.into_iter().map(|(line, fault)| (line, fault.to_string())).collect();
     if relation.needs_wal() && checking::end_of_wal().is_some_and(|end| lsn > end) {
-        faults.push((None, format!("the page's LSN {} is past the end of WAL", super::lsn_text(lsn))));
+        faults.push((None, format!("the page's LSN {} is past the end of WAL", lsn_text(lsn))));
     }
 
     // Only the values of rows that our snapshot sees are safe from vacuum.

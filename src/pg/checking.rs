@@ -56,7 +56,7 @@ pub fn despite_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
         let outcome =
             outcome.map_err(|payload| match payload.downcast_ref::<Caught>().map(|caught| &*caught.0) {
                 Some(error) if is_about_data(error.sqlerrcode) && !error.message.is_null() => {
-                    CStr::from_ptr(error.message).to_string_lossy().into_owned()
+                    crate::pg::text::from_server(CStr::from_ptr(error.message).to_bytes())
                 }
                 _ => resume_unwind(payload),
             });

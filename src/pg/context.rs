@@ -28,7 +28,9 @@ pub fn with_context<R>(describe: Describe<'_>, body: impl FnOnce() -> R) -> R {
 unsafe extern "C-unwind" fn add_line(describe: *mut c_void) {
     // SAFETY: core passes the argument that `with_context` gave it, while it builds a message.
     unsafe {
-        if let Some(line) = (*describe.cast::<Describe<'_>>())().and_then(|line| CString::new(line).ok()) {
+        if let Some(line) = (*describe.cast::<Describe<'_>>())()
+            .and_then(|line| CString::new(super::text::to_server(line.as_bytes())).ok())
+        {
             raw::set_errcontext_domain(std::ptr::null());
             raw::errcontext_msg(c"%s".as_ptr(), line.as_ptr());
         }

@@ -116,9 +116,7 @@ impl Decoding {
     }
 
     pub fn main_data(&self) -> &[u8] {
-        let record = self.record.record();
-        // SAFETY: the record keeps its data.
-        unsafe { super::redo::bytes(record.main_data, record.main_data_len as usize) }
+        self.record.main_data()
     }
 
     /// A row of `len` bytes whose body is still zero. As in heap's changes, its header has only the

@@ -70,7 +70,7 @@ unsafe fn name_if_user_catalog(
         if !options.as_ref()?.user_catalog_table || !ptr::eq(routine_of(class.relam), method) {
             return None;
         }
-        Some(CStr::from_ptr(class.relname.data.as_ptr()).to_string_lossy().into_owned())
+        Some(crate::pg::text::from_server(CStr::from_ptr(class.relname.data.as_ptr()).to_bytes()))
     }
 }
 

@@ -129,7 +129,7 @@ pub struct Report {
 }
 
 fn c_text(text: impl Into<Vec<u8>>) -> CString {
-    let mut bytes = text.into();
+    let mut bytes = super::text::to_server(&text.into());
     bytes.retain(|&byte| byte != 0);
     CString::new(bytes).unwrap_or_default()
 }

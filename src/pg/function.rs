@@ -59,7 +59,7 @@ pub enum Value<'a> {
     Bool(bool),
     Integer(i32),
     Bigint(i64),
-    Lsn(Lsn),
+    Double(f64),
     Regclass(sys::Oid),
     /// Microseconds since 2000, with time zone.
     Timestamp(i64),
@@ -90,7 +90,7 @@ impl Value<'_> {
             Value::Bool(value) => (sys::BOOLOID, value.into()),
             Value::Integer(value) => (sys::INT4OID, value.into()),
             Value::Bigint(value) => (sys::INT8OID, value.into()),
-            Value::Lsn(value) => (sys::PG_LSNOID, value.into()),
+            Value::Double(value) => (sys::FLOAT8OID, value.to_bits().into()),
             Value::Regclass(value) => (sys::REGCLASSOID, value.into()),
             Value::Timestamp(value) => (sys::TIMESTAMPTZOID, value.into()),
             Value::Text(text) => (sys::TEXTOID, text_datum(text)),
@@ -104,6 +104,7 @@ impl Value<'_> {
 }
 
 fn text_datum(text: &[u8]) -> sys::Datum {
+    let text = super::text::to_server(text);
     // SAFETY: the text has the given length.
     unsafe { call!(cstring_to_text_with_len(text.as_ptr().cast(), text.len() as c_int)) }.into()
 }
@@ -168,13 +169,14 @@ impl<'a> Call<'a> {
         value.datum(declared).unwrap_or_else(|| mismatch())
     }
 
-    /// What a set-returning function with `OUT` columns returns, once `fill` has added its rows.
+    /// What a set-returning function returns, once `fill` has added its rows.
     pub fn rows(self, fill: impl FnOnce(&mut Rows)) -> sys::Datum {
         let call = std::ptr::from_ref(self.0).cast_mut();
         // SAFETY: core checks that the caller accepts a set, and then fills in the result's fields.
         // The memory context is a child of the current one, which frees it after an error.
         let mut rows = unsafe {
-            call!(InitMaterializedSRF(call, 0));
+            let has_columns = call!(get_func_rettype(self.function())) == sys::RECORDOID;
+            call!(InitMaterializedSRF(call, if has_columns { 0 } else { raw::MAT_SRF_USE_EXPECTED_DESC }));
             let result = &*self.0.resultinfo.cast::<sys::ReturnSetInfo>();
             let memory = call!(AllocSetContextCreateInternal(
                 sys::CurrentMemoryContext,

@@ -40,12 +40,16 @@ pub mod rewrite;
 pub mod scan;
 pub mod shared;
 pub mod slot;
+pub mod small_writes;
 pub mod snapshot;
+pub mod spi;
 pub mod stats;
 pub mod stream;
+mod text;
 pub mod toast;
 pub mod vacuum;
 pub mod varlena;
+pub mod wal_reader;
 pub mod xact;
 pub mod xlog;
 

@@ -17,13 +17,13 @@ pub struct Decoded(NonNull<sys::XLogReaderState>);
 #[derive(Clone, Copy)]
 pub struct DecodedBlock<'a> {
     record: Decoded,
-    id: u8,
-    block: &'a sys::DecodedBkpBlock,
+    pub(super) id: u8,
+    pub(super) block: &'a sys::DecodedBkpBlock,
 }
 
 /// # Safety
 /// `data` has `len` bytes that live for `'a`, unless `len` is 0.
-pub(super) unsafe fn bytes<'a>(data: *const std::ffi::c_char, len: usize) -> &'a [u8] {
+unsafe fn bytes<'a>(data: *const std::ffi::c_char, len: usize) -> &'a [u8] {
     // SAFETY: by the caller's promise.
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } }
 }
@@ -52,6 +52,12 @@ impl Decoded {
 
     pub fn end(self) -> Lsn {
         self.record().next_lsn
+    }
+
+    pub fn main_data(&self) -> &[u8] {
+        let record = self.record();
+        // SAFETY: the record keeps its data.
+        unsafe { bytes(record.main_data, record.main_data_len as usize) }
     }
 
     #[inline]

@@ -57,7 +57,7 @@ impl Relation {
 
     pub fn name(self) -> String {
         // SAFETY: a name is terminated.
-        unsafe { CStr::from_ptr(self.class().relname.data.as_ptr()) }.to_string_lossy().into_owned()
+        super::text::from_server(unsafe { CStr::from_ptr(self.class().relname.data.as_ptr()) }.to_bytes())
     }
 
     #[inline]

@@ -30,6 +30,7 @@
 #include "catalog/catalog.h"
 #include "catalog/index.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_control.h"
 #include "catalog/pg_operator_d.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"

@@ -116,3 +116,9 @@ pub fn own_counters() -> Option<&'static Counters> {
         unsafe { (!sys::MyProc.is_null()).then(|| sys::MyProc.offset_from((*sys::ProcGlobal).allProcs)) };
     all_counters().get(usize::try_from(number?).ok()?)
 }
+
+/// The time, as core's `timestamptz` counts it.
+pub fn now() -> i64 {
+    // SAFETY: it only reads the clock.
+    unsafe { raw::GetCurrentTimestamp() }
+}

@@ -8,6 +8,7 @@ pub mod chain;
 pub mod columns;
 pub mod delta;
 pub mod digest;
+pub mod estimate;
 pub mod freeze;
 pub mod fresh;
 pub mod ids;

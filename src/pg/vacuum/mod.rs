@@ -113,8 +113,9 @@ impl Names {
         // SAFETY: both lookups return a terminated string or null.
         unsafe {
             let text = |name: *mut c_char| {
-                name.as_ref()
-                    .map_or(String::new(), |name| CStr::from_ptr(name).to_string_lossy().into_owned())
+                name.as_ref().map_or(String::new(), |name| {
+                    crate::pg::text::from_server(CStr::from_ptr(name).to_bytes())
+                })
             };
             Names {
                 database: text(call!(get_database_name(sys::MyDatabaseId))),

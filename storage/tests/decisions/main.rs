@@ -1,5 +1,6 @@
 //! The decisions on rows and pages, against model transactions and oracles written apart from them.
 
+mod estimate;
 mod freeze;
 mod fresh;
 mod indexing;

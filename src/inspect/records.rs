@@ -1,0 +1,158 @@
+//! The extension's WAL records as JSON.
+
+use super::range;
+use crate::pg::function::{Rows, Value};
+use crate::pg::redo::{Decoded, DecodedBlock};
+use crate::pg::wal_reader::{self, lsn_text};
+use crate::wal;
+use serde::Serialize;
+use storage::ids::{Block, Line, Lsn, Xid};
+use storage::record::{
+    Body, InsertFlags, Kind, Link, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
+};
+
+#[derive(Serialize)]
+struct RecordView {
+    lsn: String,
+    end_lsn: String,
+    xid: Xid,
+    kind: Option<Kind>,
+    bytes: u64,
+    blocks: Vec<BlockView>,
+    #[serde(flatten)]
+    change: Change,
+}
+
+#[derive(Serialize)]
+struct BlockView {
+    tablespace: u32,
+    database: u32,
+    filenode: u32,
+    fork: &'static str,
+    block: Block,
+    image_bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Change {
+    Insert {
+        rows: Vec<RowView>,
+        #[serde(flatten)]
+        flags: InsertFlags,
+    },
+    Update {
+        old_offset: usize,
+        row: RowView,
+        heap_only: bool,
+        decoded: bool,
+    },
+    Mark {
+        line: Line,
+        xmax: u32,
+        infomask: u16,
+        link: Link,
+        decoded: bool,
+    },
+    Settle {
+        line: Line,
+        decoded: bool,
+    },
+    Cleanup {
+        horizon: Xid,
+        steps: Vec<Step>,
+    },
+    Restate {
+        offset: usize,
+    },
+    Image {},
+    Unreadable {
+        error: String,
+    },
+}
+
+#[derive(Serialize)]
+struct RowView {
+    line: Line,
+    offset: usize,
+    length: usize,
+    /// Whether its body is logged as copies and literals, and not as it is.
+    encoded: bool,
+    logged_bytes: usize,
+}
+
+pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
+    wal_reader::for_each_record(range::resolve(start, end), |record| {
+        if record.manager() == RESOURCE_MANAGER_ID {
+            rows.add(&[Value::Jsonb(serde_json::json!(RecordView::of(record)))]);
+        }
+    });
+}
+
+impl RecordView {
+    fn of(record: &Decoded) -> RecordView {
+        let change = wal::parse(record).and_then(Change::of);
+        RecordView {
+            lsn: lsn_text(record.start()),
+            end_lsn: lsn_text(record.end()),
+            xid: record.xid(),
+            kind: Kind::from_info(record.info()).ok(),
+            bytes: record.size(),
+            blocks: record.blocks().map(BlockView::of).collect(),
+            change: change.unwrap_or_else(|error| Change::Unreadable { error: error.to_string() }),
+        }
+    }
+}
+
+impl BlockView {
+    fn of(block: DecodedBlock<'_>) -> BlockView {
+        let (tablespace, database, filenode) = block.file();
+        let (fork, image_bytes) = (block.fork().name(), block.image_size());
+        BlockView { tablespace, database, filenode, fork, block: block.number(), image_bytes }
+    }
+}
+
+impl Change {
+    fn of(record: Record<'_>) -> Result<Change, RecordError> {
+        Ok(match record {
+            Record::Insert(insert) => {
+                let rows = insert.rows().map(|row| row.map(RowView::of)).collect::<Result<_, _>>()?;
+                Change::Insert { rows, flags: insert.flags }
+            }
+            Record::Update(update) => Change::Update {
+                old_offset: update.old_offset.get(),
+                row: RowView::of(update.new),
+                heap_only: update.heap_only,
+                decoded: update.decoded,
+            },
+            Record::Delete(mark) | Record::Lock(mark) => Change::Mark {
+                line: mark.line,
+                xmax: mark.xmax.raw,
+                infomask: mark.xmax.bits,
+                link: mark.link,
+                decoded: mark.decoded,
+            },
+            Record::Confirm(settle) | Record::Abandon(settle) => {
+                Change::Settle { line: settle.line, decoded: settle.decoded }
+            }
+            Record::Cleanup(cleanup) => Change::Cleanup {
+                horizon: cleanup.horizon,
+                steps: cleanup.steps().collect::<Result<_, _>>()?,
+            },
+            Record::Restate(restate) => Change::Restate { offset: restate.offset.get() },
+            Record::Image => Change::Image {},
+        })
+    }
+}
+
+impl RowView {
+    fn of(row: NewRow<'_>) -> RowView {
+        RowView {
+            line: row.line,
+            offset: row.offset.get(),
+            length: row.len,
+            encoded: matches!(row.body, Body::Delta(_)),
+            logged_bytes: row.body.logged_len(),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The checks of `wal_delta_status()`.
+
+use super::range;
+use crate::counters::{self, Counter, Event};
+use crate::pg::function::{Rows, Value};
+use crate::pg::wal_reader::{self, lsn_text};
+use crate::pg::{shared, small_writes, spi, xlog};
+use crate::settings;
+use crate::wal::log::PRELOAD_HINT;
+use storage::ids::Lsn;
+use storage::record::RESOURCE_MANAGER_ID;
+
+const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
+const SQL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+/// A detail names no more than this many tables or slots.
+const MAX_NAMES: usize = 10;
+
+struct Finding {
+    status: &'static str,
+    /// In the database's encoding, since it may have names in it.
+    detail: Vec<u8>,
+    hint: Option<&'static str>,
+}
+
+fn ok(detail: impl Into<Vec<u8>>) -> Finding {
+    Finding { status: "ok", detail: detail.into(), hint: None }
+}
+
+/// Nothing is wrong, but there is something to know.
+fn note(detail: impl Into<Vec<u8>>, hint: &'static str) -> Finding {
+    Finding { status: "note", detail: detail.into(), hint: Some(hint) }
+}
+
+fn warning(detail: impl Into<Vec<u8>>, hint: &'static str) -> Finding {
+    Finding { status: "warning", ..note(detail, hint) }
+}
+
+pub fn list(rows: &mut Rows) {
+    let (wal, slots) = wal_and_slots();
+    for (name, Finding { status, detail, hint }) in [
+        ("preloading", preloading()),
+        ("version", version()),
+        ("wal_level", wal_level()),
+        ("settings", savings_turned_off()),
+        ("checksums", checksums()),
+        ("small_writes", small_writes()),
+        ("repaired_pages", repaired_pages()),
+        ("partitions", partitions()),
+        ("needed_by_tables", tables()),
+        ("needed_by_settings", settings_that_name_it()),
+        ("needed_by_slots", slots),
+        ("needed_by_wal", wal),
+    ] {
+        rows.add(&[name.into(), status.into(), Value::Text(&detail), hint.into()]);
+    }
+}
+
+/// `lead` and the first column of a query's rows, unless it has none.
+fn naming(lead: &str, query: &str) -> Option<Vec<u8>> {
+    let found = spi::query(query);
+    let names: Vec<_> = found.iter().take(MAX_NAMES).map(|row| row.text(0)).collect();
+    let rest = match found.len() - names.len() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    (!names.is_empty()).then(|| [lead.as_bytes(), b": ", &names.join(&b", "[..]), rest.as_bytes()].concat())
+}
+
+fn preloading() -> Finding {
+    match shared::get() {
+        Some(_) => ok("the library is preloaded"),
+        None => warning("the library is not preloaded, so its logged tables cannot be changed", PRELOAD_HINT),
+    }
+}
+
+fn version() -> Finding {
+    let row = spi::query_one(
+        "SELECT (SELECT extversion FROM pg_extension WHERE extname = 'wal_delta'),
+                (SELECT default_version FROM pg_available_extensions WHERE name = 'wal_delta')",
+    );
+    let [created, on_disk] = [0, 1].map(|index| String::from_utf8_lossy(row.text(index)));
+    let detail = format!("library {LIBRARY_VERSION}, SQL objects {created}, installed files {on_disk}");
+    if on_disk != SQL_VERSION {
+        warning(detail, "Restart the server to load the library that is installed, standbys first.")
+    } else if created != SQL_VERSION {
+        warning(detail, "Run ALTER EXTENSION wal_delta UPDATE in each database.")
+    } else {
+        ok(detail)
+    }
+}
+
+fn wal_level() -> Finding {
+    if xlog::level_is_logical() {
+        note(
+            "wal_level is logical, so updates log whole rows and TOAST values; page images are still saved",
+            "Set wal_level = replica if nothing uses logical decoding.",
+        )
+    } else if xlog::level_is_replica() {
+        ok("wal_level is replica")
+    } else {
+        note(
+            "wal_level is minimal, so updates log whole rows; page images are still saved",
+            "Set wal_level = replica to log only what changed.",
+        )
+    }
+}
+
+fn savings_turned_off() -> Finding {
+    let changed = [
+        (settings::PAGE_IMAGES.get(), "wal_delta.page_images is on"),
+        (!settings::DELTAS.get(), "wal_delta.deltas is off"),
+        (!settings::TOAST_PATCHES.get(), "wal_delta.toast_patches is off"),
+    ];
+    let changed: Vec<_> = changed.into_iter().filter_map(|(is, text)| is.then_some(text)).collect();
+    match changed.is_empty() {
+        true => ok("every saving is turned on"),
+        false => note(changed.join(", "), "Reset these settings for the full saving."),
+    }
+}
+
+fn checksums() -> Finding {
+    match xlog::checksums_enabled() {
+        true => ok("data checksums are on"),
+        false => note(
+            "data checksums are off, so redo repairs torn pages but cannot notice other damage",
+            "Turn them on with pg_checksums while the server is stopped.",
+        ),
+    }
+}
+
+fn small_writes() -> Finding {
+    match small_writes::is_active() {
+        Some(true) => ok("wal_delta_writes.so is active"),
+        Some(false) => warning(
+            "wal_delta_writes.so is loaded, but the server's writes do not pass through it",
+            "Name it first in the server's LD_PRELOAD, and not in shared_preload_libraries.",
+        ),
+        None => note(
+            "wal_delta_writes.so is not loaded; it is optional",
+            "Add it to the server's LD_PRELOAD to write fewer bytes per commit.",
+        ),
+    }
+}
+
+fn repaired_pages() -> Finding {
+    let [torn, missing] =
+        [Event::PageRepaired, Event::PageCreated].map(|event| counters::total(Counter::Event(event)));
+    match torn + missing {
+        0 => ok("redo has repaired no page"),
+        _ => note(
+            format!("redo has repaired {torn} pages with a bad checksum and {missing} that were missing"),
+            "This is normal after a crash or a restore. The log names the pages; wal_delta_verify() checks a table.",
+        ),
+    }
+}
+
+fn partitions() -> Finding {
+    let mixed = "SELECT pg_partition_root(c.oid)::text FROM pg_class c JOIN pg_am a ON a.oid = c.relam
+                 WHERE c.relispartition AND c.relkind = 'r'
+                 GROUP BY 1 HAVING bool_or(a.amname = 'wal_delta') AND bool_or(a.amname <> 'wal_delta') ORDER BY 1";
+    match naming("only some partitions use wal_delta", mixed) {
+        None => ok("no partitioned table mixes wal_delta with another access method"),
+        Some(detail) => note(detail, "Convert each partition, and create new ones with USING wal_delta."),
+    }
+}
+
+fn tables() -> Finding {
+    let using = "SELECT c.oid::regclass::text FROM pg_class c JOIN pg_am a ON a.oid = c.relam
+                 WHERE a.amname = 'wal_delta' AND c.relkind <> 't' ORDER BY 1";
+    match naming("tables of this database that use wal_delta", using) {
+        None => ok("no table of this database uses wal_delta"),
+        Some(detail) => {
+            note(detail, "Before removing the library, run ALTER TABLE ... SET ACCESS METHOD heap on each.")
+        }
+    }
+}
+
+fn settings_that_name_it() -> Finding {
+    let naming_it = "SELECT name FROM pg_settings
+                     WHERE name IN ('default_table_access_method', 'wal_consistency_checking')
+                       AND reset_val ~ '[[:<:]]wal_delta[[:>:]]'
+                     UNION SELECT split_part(item, '=', 1) FROM pg_db_role_setting, unnest(setconfig) item
+                     WHERE item = 'default_table_access_method=wal_delta' ORDER BY 1";
+    match naming("settings of the server, a database or a role that name wal_delta", naming_it) {
+        None => ok("no setting other than the preloading names wal_delta"),
+        Some(detail) => note(detail, "Before removing the library, reset these."),
+    }
+}
+
+/// Recovery and slots need the library for as long as one of its records is ahead of them.
+fn wal_and_slots() -> (Finding, Finding) {
+    let (redo, end) = (range::last_redo(), wal_reader::readable_end());
+    let slots =
+        spi::query("SELECT restart_lsn - '0/0' FROM pg_replication_slots WHERE restart_lsn IS NOT NULL");
+    let start = slots.iter().map(|slot| slot.number(0)).fold(redo, Lsn::min);
+    let last = range::find_last(start.max(wal_reader::oldest_available(end))..end, |record| {
+        (record.manager() == RESOURCE_MANAGER_ID).then(|| record.start())
+    });
+
+    let wal = match last.filter(|&last| last >= redo) {
+        None => ok("crash recovery would meet no wal_delta record"),
+        Some(last) => note(
+            format!("crash recovery would meet wal_delta records, up to {}", lsn_text(last)),
+            "Before removing the library, convert all tables and run CHECKPOINT.",
+        ),
+    };
+    let behind = last.and_then(|last| {
+        let query = format!(
+            "SELECT slot_name FROM pg_replication_slots WHERE restart_lsn <= '{}' ORDER BY 1",
+            lsn_text(last)
+        );
+        naming("replication slots that keep wal_delta records", &query)
+    });
+    let slots = match behind {
+        None => ok("no replication slot keeps a wal_delta record"),
+        Some(detail) => note(detail, "Before removing the library, let these catch up or drop them."),
+    };
+    (wal, slots)
+}

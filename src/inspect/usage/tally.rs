@@ -1,0 +1,137 @@
+//! One table's share of WAL, and the estimate for it.
+
+use super::catalog::{self, Part, Table};
+use crate::pg::redo::{Decoded, DecodedBlock};
+use crate::pg::wal_reader::Fork;
+use std::collections::HashMap;
+use storage::estimate::{Context, Estimate, HeapBlock, HeapRecord, IndexWal};
+use storage::page::{PAGE_SIZE, PageBytes};
+
+pub struct Tally {
+    pub table: Table,
+    pub row_bytes: u64,
+    pub image_bytes: u64,
+    pub toast_bytes: u64,
+    pub index_bytes: u64,
+    forecast: Option<Forecast>,
+}
+
+/// What a heap table would log on wal_delta.
+#[derive(Default)]
+struct Forecast {
+    rows: Estimate,
+    toast: Estimate,
+    /// By file number.
+    indexes: HashMap<u32, IndexWal>,
+    /// What conversion does not change, in indexes and elsewhere.
+    same_index_bytes: u64,
+    same_bytes: u64,
+}
+
+/// The estimated bytes in all, and the indexes' part of them.
+pub struct Estimated {
+    pub total: u64,
+    pub index: u64,
+}
+
+impl Tally {
+    pub fn new(oid: u32) -> Tally {
+        let table = catalog::table(oid);
+        let forecast = (table.is_heap && !table.is_catalog).then(|| Forecast {
+            rows: Estimate::new(catalog::shape(oid)),
+            toast: Estimate::of_toast(),
+            ..Forecast::default()
+        });
+        Tally { table, row_bytes: 0, image_bytes: 0, toast_bytes: 0, index_bytes: 0, forecast }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.row_bytes + self.image_bytes + self.toast_bytes + self.index_bytes
+    }
+
+    pub fn add(&mut self, record: &Decoded, first: DecodedBlock<'_>, part: Part, context: &mut Context) {
+        let images: u64 = record.blocks().map(DecodedBlock::image_size).sum();
+        match part {
+            Part::Rows => {
+                self.row_bytes += record.size() - images;
+                self.image_bytes += images;
+            }
+            Part::Index => self.index_bytes += record.size(),
+            Part::Toast | Part::ToastIndex => self.toast_bytes += record.size(),
+        }
+        let Some(forecast) = &mut self.forecast else { return };
+        let is_same = record.logs_new_pages() || first.fork() == Fork::FreeSpace;
+        match part {
+            Part::Index if is_same => forecast.same_index_bytes += record.size(),
+            Part::Index => {
+                let index = forecast.indexes.entry(first.file().2).or_default();
+                index.records += 1;
+                index.record_bytes += record.size() - images;
+                index.images += record.blocks().filter(|block| block.image_size() > 0).count() as u64;
+                index.image_bytes += images;
+            }
+            Part::Rows if !is_same => feed(&mut forecast.rows, record, first, images, context),
+            Part::Toast if !is_same => feed(&mut forecast.toast, record, first, images, context),
+            Part::Rows | Part::Toast | Part::ToastIndex => forecast.same_bytes += record.size(),
+        }
+    }
+
+    pub fn estimated(&self) -> Option<Estimated> {
+        let Forecast { rows, toast, indexes, same_index_bytes, same_bytes } = self.forecast.as_ref()?;
+        let index = same_index_bytes + indexes.values().map(|&index| rows.index_bytes(index)).sum::<u64>();
+        Some(Estimated { total: rows.table_bytes() + toast.table_bytes() + same_bytes + index, index })
+    }
+
+    /// What the estimate does not know, or why there is none.
+    pub fn note(&self) -> Option<&'static str> {
+        match &self.forecast {
+            None if self.table.is_catalog => Some("a system catalog cannot be converted"),
+            Some(_) if self.toast_bytes > 0 => {
+                Some("WAL does not show what TOAST patches would save, so the estimate leaves that out")
+            }
+            Some(forecast) if forecast.rows.lacks_room() && self.index_bytes > 0 => {
+                Some("fillfactor is 100: RESET it when converting to save index WAL too")
+            }
+            _ => None,
+        }
+    }
+
+    pub fn estimate(&mut self) -> Option<&mut Estimate> {
+        self.forecast.as_mut().map(|forecast| &mut forecast.rows)
+    }
+
+    pub fn memory_used(&self) -> usize {
+        self.forecast.as_ref().map_or(0, |forecast| forecast.rows.memory_used())
+    }
+}
+
+/// Hands a record of a heap file to its estimate. One that is not heap's is an image for hints.
+fn feed(
+    estimate: &mut Estimate,
+    record: &Decoded,
+    first: DecodedBlock<'_>,
+    images: u64,
+    context: &mut Context,
+) {
+    let mut first_image: Option<Box<PageBytes>> = None;
+    for block in record.blocks().filter(|block| block.fork() == Fork::Main && block.has_image_to_apply()) {
+        let mut image = Box::new([0; PAGE_SIZE]);
+        block.restore_image(&mut image);
+        estimate.add_image(block.number(), &image);
+        if block.id() == first.id() {
+            first_image = Some(image);
+        }
+    }
+    let Some(manager) = record.heap_manager() else { return };
+    let heap_record = HeapRecord {
+        manager,
+        info: record.info(),
+        lsn: record.start(),
+        xid: record.xid(),
+        bytes: record.size() - images,
+        main_data: record.main_data(),
+        first: HeapBlock { number: first.number(), data: first.data(), image: first_image.as_deref() },
+        second: record.block(1).filter(|block| block.fork() == Fork::Main).map(DecodedBlock::number),
+    };
+    estimate.add_record(&heap_record, context);
+}
