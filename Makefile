@@ -95,6 +95,22 @@ install-libraries: libraries
 uninstall-libraries:
 	rm -f '$(DESTDIR)$(pkglibdir)/wal_delta.so' '$(DESTDIR)$(pkglibdir)/wal_delta_writes.so'
 
+# ---- Packages ----
+
+DIST ?= dist
+PACKAGE_DIR = $(abspath $(BUILD_DIR))/package
+
+.PHONY: package test-packages
+package:
+	@rm -rf '$(PACKAGE_DIR)/root' '$(PACKAGE_DIR)/root.tar'
+	@$(MAKE) -s install DESTDIR='$(PACKAGE_DIR)/root'
+	@scripts/package '$(PG_CONFIG)' '$(PACKAGE_DIR)/root' '$(DIST)'
+
+test-packages:
+	@rm -rf '$(PACKAGE_DIR)'
+	@$(MAKE) package DIST='$(PACKAGE_DIR)'
+	scripts/test-packages '$(PG_CONFIG_PATH)' $(CARGO_PROFILE) '$(BUILD_DIR)' '$(PACKAGE_DIR)'
+
 # ---- Private copies of the installation ----
 
 # Outside the checkout, which the servers' user may not be allowed to read.
