@@ -10,6 +10,7 @@ use storage::ids::{Block, Line, Lsn, Xid};
 use storage::record::{
     Body, InsertFlags, Kind, Link, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
 };
+use storage::relocate::Move;
 
 #[derive(Serialize)]
 struct RecordView {
@@ -61,6 +62,7 @@ enum Change {
     Cleanup {
         horizon: Xid,
         steps: Vec<Step>,
+        relocation: Option<Move>,
     },
     Restate {
         offset: usize,
@@ -137,6 +139,7 @@ impl Change {
             }
             Record::Cleanup(cleanup) => Change::Cleanup {
                 horizon: cleanup.horizon,
+                relocation: cleanup.relocation,
                 steps: cleanup.steps().collect::<Result<_, _>>()?,
             },
             Record::Restate(restate) => Change::Restate { offset: restate.offset.get() },

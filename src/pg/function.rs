@@ -16,13 +16,6 @@ pub trait Argument {
     fn from_datum(datum: sys::Datum) -> Self;
 }
 
-impl Argument for bool {
-    const TYPES: &'static [sys::Oid] = &[sys::BOOLOID];
-    fn from_datum(datum: sys::Datum) -> bool {
-        datum.value() as u8 != 0
-    }
-}
-
 impl Argument for i32 {
     const TYPES: &'static [sys::Oid] = &[sys::INT4OID];
     fn from_datum(datum: sys::Datum) -> i32 {
@@ -56,7 +49,6 @@ impl Argument for sys::Oid {
 pub enum Value<'a> {
     Null,
     Void,
-    Bool(bool),
     Integer(i32),
     Bigint(i64),
     Double(f64),
@@ -87,7 +79,6 @@ impl Value<'_> {
         let (actual, datum) = match *self {
             Value::Null => return None,
             Value::Void => (sys::VOIDOID, 0.into()),
-            Value::Bool(value) => (sys::BOOLOID, value.into()),
             Value::Integer(value) => (sys::INT4OID, value.into()),
             Value::Bigint(value) => (sys::INT8OID, value.into()),
             Value::Double(value) => (sys::FLOAT8OID, value.to_bits().into()),

@@ -17,7 +17,6 @@ use crate::space::Reserve;
 use crate::tuple::{Row, aligned};
 use heap::{Change, HeapUpdate};
 use memory::{Known, Memory};
-use room::Room;
 
 /// Core's headers in a record that names one page.
 const HEADERS: usize = 44;
@@ -145,8 +144,7 @@ impl Estimate {
         let Some(new) = update.new_version(old.as_ref(), record.lsn) else { return };
         let old_len = old.as_ref().unwrap_or(&new).row.len();
         let reserve = self.shape.fillfactor.map_or(Reserve::OneRow, Reserve::Fillfactor);
-        let first = || Room::after_loading(update.old.block, old_len, reserve);
-        if let Some(room) = self.memory.room(update.old.block, first) {
+        if let Some(room) = self.memory.room(update.old.block, old_len, reserve) {
             let outcome = room.update(record.xid, old_len, new.row.len());
             let keeps_entries =
                 update.heap_only || moved && old.as_ref().is_some_and(|old| self.same_in_indexes(old, &new));

@@ -14,8 +14,8 @@ fn read(name: &str) -> String {
 }
 
 /// Runs a workload on heap, converts its tables and runs it again, with its rows and transactions divided
-/// by `divisor`. Returns the estimate from the first run and the bytes of the second.
-fn estimate_and_outcome(cluster: &Cluster, workload: &str, divisor: u32) -> (f64, f64) {
+/// by `divisor`. Returns the bytes of the first run, the estimate from it, and the bytes of the second.
+fn estimate_and_outcome(cluster: &Cluster, workload: &str, divisor: u32) -> [f64; 3] {
     let text = read(&format!("{workload}.sql")).replace("\\ir tables/orders.sql", &read("tables/orders.sql"));
     let header = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.parse::<u32>().ok());
     let scaled = |number: Option<u32>| (number.unwrap_or(0) / divisor).to_string();
@@ -28,7 +28,7 @@ fn estimate_and_outcome(cluster: &Cluster, workload: &str, divisor: u32) -> (f64
     cluster.run(&(read("tables/helpers.sql") + &setup.replace(":storage", "USING heap")));
     let tables: Vec<String> =
         cluster.connect().column("SELECT tablename::text FROM pg_tables WHERE schemaname = 'work'");
-    let measure = |column: &str, seed: &str| {
+    let measure = |seed: &str| -> (f64, f64) {
         cluster.run(&format!("VACUUM ANALYZE {}", tables.join(", ")));
         cluster.run("CHECKPOINT");
         let start = cluster.insert_lsn();
@@ -37,28 +37,31 @@ fn estimate_and_outcome(cluster: &Cluster, workload: &str, divisor: u32) -> (f64
             .args(["-n", "-t", &transactions, "--random-seed", seed, "-f"])
             .arg(&script)
             .run();
-        let usage = format!(
-            "wal_delta_usage('{start}', '{}') JOIN pg_class ON oid = relation AND relnamespace = 'work'::regnamespace",
-            cluster.flush_wal()
+        let sums = cluster.connect().query_one(
+            &format!(
+                "SELECT sum(total_bytes)::float8, coalesce(sum(estimated_bytes), 0)::float8
+                 FROM wal_delta_usage('{start}', '{}') JOIN pg_class ON oid = relation
+                 WHERE relnamespace = 'work'::regnamespace",
+                cluster.flush_wal()
+            ),
+            &[],
         );
-        let lines = cluster.connect().lines(&format!("SELECT u::text FROM (SELECT relation, total_bytes, row_bytes, image_bytes, index_bytes, estimated_bytes, estimated_index_bytes FROM {usage}) u"));
-        println!("{workload}: {}", lines.join(" "));
-        cluster.value::<f64>(&format!("SELECT sum({column})::float8 FROM {usage}"))
+        sums.map(|row| (row.get(0), row.get(1))).expect("the workload's WAL is still there")
     };
-    let estimate = measure("estimated_bytes", "1");
+    let (on_heap, estimate) = measure("1");
     for table in &tables {
         cluster.run(&format!("ALTER TABLE {table} SET ACCESS METHOD wal_delta"));
     }
-    (estimate, measure("total_bytes", "2"))
+    [on_heap, estimate, measure("2").0]
 }
 
 fn check_estimates(builder: Builder, workloads: &[&str], divisor: u32) {
     let cluster = builder.set("search_path", "work, public").set("wal_keep_size", "1GB").start();
     let mut misses = Vec::new();
     for workload in workloads {
-        let (estimate, outcome) = estimate_and_outcome(&cluster, workload, divisor);
+        let [on_heap, estimate, outcome] = estimate_and_outcome(&cluster, workload, divisor);
         let error = 100.0 * (estimate / outcome - 1.0);
-        println!("{workload}: estimated {estimate}, got {outcome}, off by {error:+.1}%");
+        println!("{workload}: {on_heap} on heap, estimated {estimate}, got {outcome}, off by {error:+.1}%");
         misses.extend((error.abs() > 30.0).then_some((workload, error)));
     }
     assert!(misses.is_empty(), "estimates are off by more than 30%: {misses:?}");

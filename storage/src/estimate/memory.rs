@@ -2,6 +2,7 @@
 
 use super::room::Room;
 use crate::ids::{Block, Line, Lsn, Tid};
+use crate::space::Reserve;
 use std::collections::{BTreeMap, HashMap};
 
 /// What the maps spend on each row and each page.
@@ -76,6 +77,7 @@ impl Memory {
 
     pub fn replace_page<'a>(&mut self, block: Block, rows: impl Iterator<Item = (Line, &'a [u8])>) {
         let Some(page) = self.page(block) else { return };
+        page.room.iter_mut().for_each(Room::note_checkpoint);
         let before = page.size();
         page.rows =
             rows.map(|(line, row)| (line, Known { row: row.to_vec(), complete: true, written: 0 })).collect();
@@ -96,9 +98,13 @@ impl Memory {
         Some(known)
     }
 
-    /// The room on a page of the sample, which `first` gives if it has had no update yet.
-    pub fn room(&mut self, block: Block, first: impl FnOnce() -> Room) -> Option<&mut Room> {
-        Some(self.page(block)?.room.get_or_insert_with(first))
+    /// The room on a page of the sample, for an update of a row of `len` bytes.
+    pub fn room(&mut self, block: Block, len: usize, reserve: Reserve) -> Option<&mut Room> {
+        let KnownPage { rows, room } = self.page(block)?;
+        Some(room.get_or_insert_with(|| {
+            let largest = rows.values().map(|known| known.row.len()).fold(len, usize::max);
+            Room::after_loading(block, largest.min(2 * len), reserve)
+        }))
     }
 
     pub fn halve(&mut self) {
