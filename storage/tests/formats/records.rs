@@ -211,7 +211,7 @@ fn spare_bits_spare_bytes_and_places_off_the_page_are_refused() {
     let mark = |place: [u8; 4], rest: &[u8]| [&place[..], &[1, 0, 0, 0], rest].concat();
     for (kind, payload, error) in [
         (Kind::Insert, vec![0x80, 0, 0], RecordError::UnknownFlag),
-        (Kind::Cleanup, vec![0x10], RecordError::UnknownFlag),
+        (Kind::Cleanup, vec![0x20], RecordError::UnknownFlag),
         (Kind::Restate, vec![0, 4], RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 8), &[0]), RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 0), &[0x20]), RecordError::UnknownFlag),
