@@ -31,7 +31,7 @@ pub struct Extent {
 }
 
 impl From<&Stored<'_>> for Extent {
-    #[inline]
+    #[inline(always)]
     fn from(stored: &Stored<'_>) -> Extent {
         Extent { line: stored.line, offset: stored.offset, len: stored.row.bytes().len() as u16 }
     }
@@ -45,7 +45,7 @@ pub struct Pin {
 }
 
 impl Pin {
-    #[inline]
+    #[inline(always)]
     pub fn read(relation: Relation, block: Block, strategy: Strategy) -> Pin {
         let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_NORMAL);
         // SAFETY: the relation is open, and the result is a pinned buffer with that block.
@@ -59,13 +59,13 @@ impl Pin {
 
     /// # Safety
     /// The caller gives up one pin on `buffer`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_raw(buffer: sys::Buffer) -> Pin {
         // SAFETY: the buffer is pinned.
         unsafe { Pin::with_block(buffer, raw::BufferGetBlockNumber(buffer)) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn with_block(buffer: sys::Buffer, block: Block) -> Pin {
         // SAFETY: negative numbers index the local buffers, and positive ones the shared pool.
         let page = unsafe {
@@ -80,7 +80,7 @@ impl Pin {
 
     /// # Safety
     /// Something else has `buffer` pinned.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn again(buffer: sys::Buffer) -> Pin {
         // SAFETY: by the caller's promise.
         unsafe {
@@ -89,48 +89,48 @@ impl Pin {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn block(&self) -> Block {
         self.block
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn id(&self) -> sys::Buffer {
         self.buffer
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn page_ptr(&self) -> *mut u8 {
         self.page.as_ptr().cast()
     }
 
     /// A row that was found under a lock. Its header may be changing; the rest cannot.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, extent: Extent) -> Option<Row<'_>> {
         // SAFETY: the pin keeps the buffer; the slice is bounds-checked.
         Row::new(unsafe { self.page.as_ref() }.get(extent.offset.get()..)?.get(..usize::from(extent.len))?)
     }
 
     /// The page without a lock, for reading hints. Anything in it may be half changed.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> &PageBytes {
         // SAFETY: the pin keeps the buffer, and any bytes are a valid array.
         unsafe { self.page.as_ref() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock(&self, mode: u32) {
         // SAFETY: the buffer is pinned. Only holding hundreds of locks could raise an error.
         unsafe { raw::LockBuffer(self.buffer, mode as c_int) };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn share(&self) -> Locked<'_> {
         self.lock(sys::BUFFER_LOCK_SHARE);
         Locked(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn exclusive(&self) -> Exclusive<'_> {
         self.lock(sys::BUFFER_LOCK_EXCLUSIVE);
         Exclusive(Locked(self))
@@ -156,7 +156,7 @@ impl Pin {
 }
 
 impl Drop for Pin {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this guard owns one pin.
@@ -169,24 +169,24 @@ impl Drop for Pin {
 pub struct Locked<'a>(&'a Pin);
 
 impl<'a> Locked<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn pin(&self) -> &'a Pin {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn block(&self) -> Block {
         self.0.block
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &PageBytes {
         // SAFETY: the lock keeps writers out. A hint is true whether or not a reader sees it.
         unsafe { self.0.page.as_ref() }
     }
 
     /// Whether the page differs from its copy on disk. A clean one stays so while it is locked.
-    #[inline]
+    #[inline(always)]
     pub fn is_dirty(&self) -> bool {
         let Ok(index) = usize::try_from(self.0.buffer - 1) else { return true };
         // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
@@ -197,7 +197,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Adds hint bits to the infomask of the row at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn add_hints(&self, offset: Offset, bits: u16) {
         if offset.get() + INFOMASK_AT < PAGE_SIZE {
             // SAFETY: the word is aligned and on the page. Under a share lock others only add hints
@@ -223,7 +223,7 @@ impl<'a> Locked<'a> {
 }
 
 impl Drop for Locked<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !std::thread::panicking() {
             self.0.lock(sys::BUFFER_LOCK_UNLOCK);
@@ -237,21 +237,21 @@ pub struct Exclusive<'a>(Locked<'a>);
 impl<'a> std::ops::Deref for Exclusive<'a> {
     type Target = Locked<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &Locked<'a> {
         &self.0
     }
 }
 
 impl Exclusive<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn bytes_mut(&mut self) -> &mut PageBytes {
         // SAFETY: the lock is exclusive. Those who hold only a pin read the bodies of rows, which
         // no change touches without a cleanup lock.
         unsafe { &mut *self.0.0.page.as_ptr() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mark_dirty(&self) {
         // SAFETY: the buffer is pinned and locked exclusively.
         unsafe { raw::MarkBufferDirty(self.0.0.buffer) };

@@ -9,13 +9,13 @@ use std::ptr::{self, NonNull};
 use storage::ids::Tid;
 use storage::tuple::{Header, Row};
 
-#[inline]
+#[inline(always)]
 pub fn item_pointer(tid: Tid) -> sys::ItemPointerData {
     let ip_blkid = sys::BlockIdData { bi_hi: (tid.block >> 16) as u16, bi_lo: tid.block as u16 };
     sys::ItemPointerData { ip_blkid, ip_posid: tid.line }
 }
 
-#[inline]
+#[inline(always)]
 pub fn tid(pointer: sys::ItemPointerData) -> Tid {
     Tid {
         block: u32::from(pointer.ip_blkid.bi_hi) << 16 | u32::from(pointer.ip_blkid.bi_lo),
@@ -23,8 +23,14 @@ pub fn tid(pointer: sys::ItemPointerData) -> Tid {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn impossible(message: &str) -> ! {
+    Report::internal(message).raise()
+}
+
 /// A row as core's functions take it. It borrows the row's bytes, which must be aligned.
-#[inline]
+#[inline(always)]
 pub(super) fn core_tuple(row: Row<'_>) -> sys::HeapTupleData {
     let bytes = row.bytes();
     sys::HeapTupleData {
@@ -43,24 +49,25 @@ pub struct Tuple {
 impl Tuple {
     /// # Safety
     /// `tuple` is valid while the result is used, and if `owned`, is a single palloc'd chunk.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_raw(tuple: sys::HeapTuple, owned: bool) -> Tuple {
         // SAFETY: a valid tuple is not null.
         Tuple { data: unsafe { NonNull::new_unchecked(tuple) }, owned }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self) -> Row<'_> {
         // SAFETY: a tuple has `t_len` bytes.
         let bytes = unsafe {
             std::slice::from_raw_parts(self.data.as_ref().t_data.cast(), self.data.as_ref().t_len as usize)
         };
-        Row::new(bytes).unwrap_or_else(|| Report::internal("row is shorter than its header").raise())
+        let Some(row) = Row::new(bytes) else { impossible("row is shorter than its header") };
+        row
     }
 
     /// Gives the row the header and address that its stored version got, since the executor reads
     /// system columns from this copy.
-    #[inline]
+    #[inline(always)]
     pub fn mirror(&mut self, header: &Header, tid: Tid) {
         // SAFETY: the tuple is in this backend's memory, and starts with a header.
         unsafe {
@@ -72,7 +79,7 @@ impl Tuple {
 }
 
 impl Drop for Tuple {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.owned && !std::thread::panicking() {
             // SAFETY: this is its only owner.
@@ -99,7 +106,7 @@ pub fn same_value(relation: Relation, rows: [Row<'_>; 2], index: usize) -> bool 
 
 /// # Safety
 /// The descriptor has a column at `index`, and lives for `'a`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn attribute<'a>(
     descriptor: sys::TupleDesc,
     index: usize,
@@ -119,19 +126,19 @@ pub struct Slot(NonNull<sys::TupleTableSlot>);
 impl Slot {
     /// # Safety
     /// `slot` is valid while the result is used.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_raw(slot: *mut sys::TupleTableSlot) -> Slot {
         // SAFETY: a valid slot is not null.
         Slot(unsafe { NonNull::new_unchecked(slot) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn as_ptr(self) -> *mut sys::TupleTableSlot {
         self.0.as_ptr()
     }
 
     /// The slot's contents as a row in memory, which stays valid until the slot changes.
-    #[inline]
+    #[inline(always)]
     pub fn tuple(self, relation: Relation) -> Tuple {
         let mut owned = false;
         // SAFETY: the slot is not empty; core says whether the result is a copy.
@@ -143,29 +150,29 @@ impl Slot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn tid(self) -> Tid {
         // SAFETY: the slot is valid.
         tid(unsafe { self.0.as_ref() }.tts_tid)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_tid(self, tid: Tid) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tid = item_pointer(tid) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer_slot(self) -> *mut sys::BufferHeapTupleTableSlot {
         // SAFETY: the slot is valid.
         if !ptr::eq(unsafe { self.0.as_ref() }.tts_ops, &raw const sys::TTSOpsBufferHeapTuple) {
-            Report::internal("trying to store an on-disk heap tuple into wrong type of slot").raise();
+            impossible("trying to store an on-disk heap tuple into wrong type of slot");
         }
         self.as_ptr().cast()
     }
 
     /// Makes the slot show a row in place. The slot takes a pin of its own.
-    #[inline]
+    #[inline(always)]
     pub fn store(self, relation: Relation, pin: &Pin, extent: Extent) {
         const HAS_OWN_COPY_OR_NOTHING: u16 = (sys::TTS_FLAG_SHOULDFREE | sys::TTS_FLAG_EMPTY) as u16;
         let slot = self.buffer_slot();
@@ -199,7 +206,7 @@ impl Slot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn clear(self) {
         // SAFETY: the slot is valid.
         unsafe { call!(ExecClearTuple(self.as_ptr())) };
@@ -212,7 +219,7 @@ pub type IndexUpdates = bool;
 #[cfg(not(feature = "pg15"))]
 pub type IndexUpdates = sys::TU_UpdateIndexes::Type;
 
-#[inline]
+#[inline(always)]
 pub fn index_updates(all: bool, summarizing: bool) -> IndexUpdates {
     #[cfg(feature = "pg15")]
     return all || summarizing;

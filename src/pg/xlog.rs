@@ -1,51 +1,56 @@
 //! Writing WAL.
 
 use super::buffer::Exclusive;
+use super::memory::BackendLocal;
 use super::{raw, sys};
 use std::ffi::c_int;
 use storage::ids::Lsn;
 use storage::record::{Kind, RESOURCE_MANAGER_ID};
 
-#[inline]
+#[inline(always)]
 pub fn level_is_replica() -> bool {
     // SAFETY: the setting is fixed at start.
     unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_REPLICA as c_int }
 }
 
-#[inline]
+#[inline(always)]
 pub fn level_is_logical() -> bool {
     // SAFETY: the setting is fixed at start.
     unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_LOGICAL as c_int }
 }
 
-#[inline]
+#[inline(always)]
 pub fn checksums_enabled() -> bool {
     // SAFETY: it reads the control file's copy in shared memory.
     unsafe { raw::DataChecksumsEnabled() }
 }
 
 /// Whether a page may not be written for hints alone without a record.
-#[inline]
+#[inline(always)]
 pub fn hints_need_wal() -> bool {
     // SAFETY: the setting is fixed at start.
     checksums_enabled() || unsafe { sys::wal_log_hints }
 }
 
-#[inline]
+#[inline(always)]
 pub fn in_recovery() -> bool {
-    // SAFETY: it reads shared memory.
-    unsafe { raw::RecoveryInProgress() }
+    static ENDED: BackendLocal<bool> = BackendLocal::new(false);
+    if !ENDED.get() {
+        // SAFETY: it reads shared memory.
+        ENDED.set(!unsafe { raw::RecoveryInProgress() });
+    }
+    !ENDED.get()
 }
 
 /// The latest checkpoint's redo pointer.
-#[inline]
+#[inline(always)]
 pub fn redo_pointer() -> Lsn {
     // SAFETY: it reads shared memory under a spinlock.
     unsafe { raw::GetRedoRecPtr() }
 }
 
 /// The redo pointer as of this backend's last record or last call of [`redo_pointer`].
-#[inline]
+#[inline(always)]
 pub fn last_seen_redo_pointer() -> Lsn {
     let (mut pointer, mut images) = (0, false);
     // SAFETY: it writes the two results.
@@ -74,7 +79,7 @@ pub fn replay_position() -> Lsn {
 pub struct CriticalSection(());
 
 /// Runs `body` as a critical section.
-#[inline]
+#[inline(always)]
 pub fn critical<R>(body: impl FnOnce(&CriticalSection) -> R) -> R {
     // SAFETY: these are START_CRIT_SECTION and END_CRIT_SECTION. An unwind leaves the count raised.
     unsafe {
@@ -117,7 +122,7 @@ pub struct Written {
 
 impl CriticalSection {
     /// Writes one record.
-    #[inline]
+    #[inline(always)]
     pub fn insert<'a>(
         &self,
         kind: Kind,

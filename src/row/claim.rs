@@ -75,7 +75,7 @@ pub struct Contender {
 }
 
 impl Contender {
-    #[inline]
+    #[inline(always)]
     pub fn new(
         relation: Relation,
         tid: Tid,
@@ -88,7 +88,7 @@ impl Contender {
     }
 
     /// Looks at the row once. `None` if there is no such row.
-    #[inline]
+    #[inline(always)]
     pub fn look<'p>(&self, locked: Exclusive<'p>) -> Option<(Found<'p>, Claim)> {
         let page = damage::checked(self.relation, &locked);
         let stored = page.row(self.tid.line).or_damaged(self.relation, self.tid.block)?;
@@ -110,7 +110,7 @@ impl Contender {
 
     /// Gets the row for an update or deletion. Returns the holds that stay in force with it.
     /// With `crosscheck`, a row that this snapshot does not see counts as updated.
-    #[inline]
+    #[inline(always)]
     pub fn acquire<'p>(
         &mut self,
         mut locked: Exclusive<'p>,

@@ -36,7 +36,7 @@ impl PageRows {
         self.pin.as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
         (self.pin, self.count, self.cursor) = (None, 0, 0);
     }
@@ -46,7 +46,7 @@ impl PageRows {
         (self.pin, self.count, self.cursor) = (Some(pin), 0, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, extent: Extent) {
         if let Some(entry) = self.rows.get_mut(self.count) {
             *entry = extent;
@@ -54,7 +54,7 @@ impl PageRows {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn choose<R>(
         &mut self,
         relation: Relation,
@@ -88,13 +88,19 @@ impl PageRows {
                     self.push(Extent::from(&stored));
                 }
             }
-        } else if reader.page.has(Flag::AllVisible) && snapshot.trusts_all_visible() {
-            reader.rows().for_each(|stored| self.push(Extent::from(&stored)));
         } else {
-            reader
-                .rows()
-                .filter(|stored| reader.sees(stored, snapshot))
-                .for_each(|stored| self.push(Extent::from(&stored)));
+            let all_visible = reader.page.has(Flag::AllVisible) && snapshot.trusts_all_visible();
+            let mut count = 0;
+            for line in 1..reader.page.lines() + 1 {
+                if let Some(stored) = reader.row(line)
+                    && (all_visible || reader.judge(&stored, |judge| judge.visible_in(&snapshot)))
+                    && let Some(entry) = self.rows.get_mut(count)
+                {
+                    *entry = Extent::from(&stored);
+                    count += 1;
+                }
+            }
+            self.count = count;
         }
         reader.xacts.lookups()
     }
@@ -141,7 +147,7 @@ impl PageRows {
     }
 
     /// Puts the next row in the slot, if the page has one.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, relation: Relation, slot: Slot) -> bool {
         let found = self.cursor < self.count && self.store(relation, self.cursor, slot);
         self.cursor += usize::from(found);
@@ -166,7 +172,7 @@ impl PageRows {
         index.is_ok_and(|index| self.store(relation, index, slot))
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&self, relation: Relation, index: usize, slot: Slot) -> bool {
         let (Some(pin), Some(&extent)) = (&self.pin, self.rows.get(index)) else { return false };
         slot.store(relation, pin, extent);

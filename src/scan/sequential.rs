@@ -136,7 +136,7 @@ impl Sequential {
     }
 
     /// Puts the next visible row in the slot.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, forward: bool, slot: Slot) -> bool {
         forward && self.forward && self.rows.advance(self.relation, slot) || self.next_slowly(forward, slot)
     }

@@ -26,21 +26,29 @@ pub trait OrDamaged<T> {
 }
 
 impl<T> OrDamaged<T> for Result<T, Damage> {
-    #[inline]
+    #[inline(always)]
     fn or_damaged(self, relation: Relation, block: Block) -> T {
-        self.unwrap_or_else(|damage| raise(relation, block, damage))
+        match self {
+            Ok(value) => value,
+            Err(damage) => raise(relation, block, damage),
+        }
     }
 }
 
 /// A locked page, once it is known to be sound and not mid-replay.
-#[inline]
+#[inline(always)]
 pub fn checked<'a>(relation: Relation, locked: &'a Locked<'_>) -> Page<'a> {
     standby::check_page_lsn(page::lsn(locked.bytes()));
     let page = Page::new(locked.bytes()).or_damaged(relation, locked.block());
     if page.is_repaired() {
-        page.check_digest().or_damaged(relation, locked.block());
-        // The buffer is not dirtied for this. At worst the page is proved again.
-        locked.clear_repaired();
+        prove(relation, locked, page);
     }
     page
+}
+
+#[cold]
+fn prove(relation: Relation, locked: &Locked<'_>, page: Page<'_>) {
+    page.check_digest().or_damaged(relation, locked.block());
+    // The buffer is not dirtied for this. At worst the page is proved again.
+    locked.clear_repaired();
 }

@@ -11,7 +11,7 @@ use storage::visibility::Hints;
 
 /// Whether hints reach the disk only along with a logged change. A write for hints alone could
 /// tear with no record to repair it, and pg_rewind could keep a hint for a commit that it undid.
-#[inline]
+#[inline(always)]
 pub fn need_a_record(relation: Relation) -> bool {
     relation.is_permanent() && xlog::hints_need_wal()
 }
@@ -37,7 +37,7 @@ pub struct HintWriter<'a> {
 }
 
 impl<'a> HintWriter<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(relation: Relation, locked: &'a Locked<'a>) -> HintWriter<'a> {
         HintWriter {
             relation,
@@ -48,7 +48,7 @@ impl<'a> HintWriter<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offer(&self, offset: Offset, row: &Header, Hints(bits): Hints) {
         if bits == 0 {
             return;
@@ -76,7 +76,7 @@ impl<'a> HintWriter<'a> {
         policy
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_durable(&self, xid: Xid) -> bool {
         if xid != self.durable.get() && self.relation.is_permanent() {
             let commit = xact::commit_lsn(xid);
@@ -90,7 +90,7 @@ impl<'a> HintWriter<'a> {
 }
 
 impl Drop for HintWriter<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.dirtied.get() && !std::thread::panicking() {
             self.locked.mark_dirty_for_hints();

@@ -17,7 +17,7 @@ type Remembered = Option<((u32, Block, Lsn), Space)>;
 /// Finding holes reads every line pointer. Two entries cover an update's old page and its new one.
 static REMEMBERED: [BackendLocal<Remembered>; 2] = [BackendLocal::new(None), BackendLocal::new(None)];
 
-#[inline]
+#[inline(always)]
 pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
     if cfg!(feature = "no_insert_hint") {
         return Space::from_line(page, 1).or_damaged(relation, block);
@@ -35,7 +35,7 @@ pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
 }
 
 /// Keeps the space of a page for the next row, after any change to the page has been logged.
-#[inline]
+#[inline(always)]
 pub fn remember(relation: Relation, locked: &mut Exclusive<'_>, space: Space) {
     if !space.has_holes() {
         return PageMut(locked.bytes_mut()).set_flag(Flag::Holes, false);
@@ -48,7 +48,7 @@ pub fn remember(relation: Relation, locked: &mut Exclusive<'_>, space: Space) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn reserve_of(relation: Relation) -> Reserve {
     if relation.is_toast() {
         Reserve::NONE
@@ -57,7 +57,7 @@ pub fn reserve_of(relation: Relation) -> Reserve {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn check_size(len: usize) {
     if len > MAX_ROW_SIZE {
         let message = format!("row is too big: size {}, maximum size {MAX_ROW_SIZE}", aligned(len));
@@ -77,7 +77,7 @@ pub struct Search {
 
 impl Search {
     /// `pages` is how many the caller expects to fill.
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, len: usize, pages: u32) -> Pin {
         if let Some(pin) = self.bulk.and_then(Bulk::current) {
             return pin;
@@ -118,7 +118,7 @@ impl Search {
     }
 
     /// Makes the page the first to try next time.
-    #[inline]
+    #[inline(always)]
     pub fn settle_on(&self, pin: &Pin) {
         self.relation.set_target_block(pin.block());
         if let Some(bulk) = self.bulk {
@@ -126,7 +126,7 @@ impl Search {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_or_extend(&self, block: Option<Block>, pages: u32) -> Pin {
         match block {
             Some(block) => Pin::read(self.relation, block, self.bulk.map_or(Strategy::NONE, Bulk::strategy)),

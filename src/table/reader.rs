@@ -23,7 +23,7 @@ pub struct PageReader<'a> {
 }
 
 impl<'a> PageReader<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(relation: Relation, locked: &'a Locked<'a>) -> PageReader<'a> {
         let page = damage::checked(relation, locked);
         PageReader {
@@ -36,28 +36,28 @@ impl<'a> PageReader<'a> {
     }
 
     /// Raises the error for a damaged page.
-    #[inline]
+    #[inline(always)]
     pub fn sound<T>(&self, result: Result<T, Damage>) -> T {
         result.or_damaged(self.relation, self.locked.block())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, line: Line) -> Option<Stored<'a>> {
         self.sound(self.page.row(line))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = Stored<'a>> {
         (1..self.page.lines() + 1).filter_map(|line| self.row(line))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn tid(&self, stored: &Stored<'_>) -> Tid {
         Tid { block: self.locked.block(), line: stored.line }
     }
 
     /// Makes a decision about a row, and keeps the hints that it learns.
-    #[inline]
+    #[inline(always)]
     pub fn judge<R>(&self, stored: &Stored<'_>, decide: impl FnOnce(&mut Judge<'_, Xacts>) -> R) -> R {
         let header = stored.row.header();
         let mut judge = Judge::new(&self.xacts, &header);
@@ -66,12 +66,12 @@ impl<'a> PageReader<'a> {
         verdict
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn life(&self, stored: &Stored<'_>) -> Life {
         self.judge(stored, |judge| judge.life())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sees(&self, stored: &Stored<'_>, snapshot: Snapshot) -> bool {
         match snapshot.kind() {
             SnapshotKind::Mvcc => self.judge(stored, |judge| judge.visible_in(&snapshot)),
@@ -114,7 +114,7 @@ impl<'a> PageReader<'a> {
     }
 
     /// As [`PageReader::sees`], for a row that is read on its own and so needs its own predicate lock.
-    #[inline]
+    #[inline(always)]
     pub fn reads(&self, stored: &Stored<'_>, snapshot: Snapshot, reads: Option<Reads>) -> bool {
         let visible = self.sees(stored, snapshot);
         if let Some(reads) = reads {
@@ -127,13 +127,13 @@ impl<'a> PageReader<'a> {
     }
 
     /// The versions that an index entry for `root` stands for.
-    #[inline]
+    #[inline(always)]
     pub fn chain(&self, root: Line) -> Chain<'_, impl Transactions> {
         Chain::from_root(self.page, root, &self.xacts)
     }
 
     /// The next version in a chain that the snapshot sees.
-    #[inline]
+    #[inline(always)]
     pub fn search<'c>(
         &self,
         mut chain: Chain<'c, impl Transactions>,

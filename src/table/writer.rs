@@ -13,7 +13,7 @@ use storage::apply::Unlogged;
 use storage::delta::{Anchor, Encoder};
 use storage::fresh::Epoch;
 use storage::ids::{CommandId, Line, Tid, Xid};
-use storage::map::{ALL_FROZEN, MapChange};
+use storage::map::{ALL_VISIBLE, MapChange};
 use storage::page::{Damage, Flag, Page, PageMut, Stored};
 use storage::record::{Kind, Link, Mark, Settle};
 use storage::space::LITTLE_ROOM;
@@ -62,20 +62,20 @@ pub fn refuse_user_catalog(relation: Relation) {
 }
 
 /// A change to a row makes its page no longer all-visible.
-#[inline]
+#[inline(always)]
 pub(super) fn unsettle(page: &Page<'_>) -> Option<MapChange> {
     page.has(Flag::AllVisible).then_some(MapChange::Clear)
 }
 
 /// Keeps a hint about a row's inserter, once a change to the row has been logged.
-#[inline]
+#[inline(always)]
 pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::Offset, hints: Hints) {
     locked.add_hints(offset, hints.0 & info::XMIN_COMMITTED);
 }
 
 impl Writer {
     /// Gives the transaction its ID, so no buffer may be locked.
-    #[inline]
+    #[inline(always)]
     pub fn begin(relation: Relation) -> Writer {
         log::require_preloading(relation);
         refuse_user_catalog(relation);
@@ -84,7 +84,7 @@ impl Writer {
     }
 
     /// A row that the caller knows to be on the page.
-    #[inline]
+    #[inline(always)]
     pub fn row<'a>(&self, locked: &'a Exclusive<'_>, line: Line) -> (Page<'a>, Stored<'a>) {
         let page = damage::checked(self.relation, locked);
         let stored = page.row(line).and_then(|stored| stored.ok_or(Damage::Pointer(line)));
@@ -95,8 +95,9 @@ impl Writer {
     pub fn lock(&self, locked: &mut Exclusive<'_>, line: Line, xmax: Xmax, hints: Hints) {
         let (page, Stored { offset, .. }) = self.row(locked, line);
         // The row is as visible as before, but now holds an ID that vacuum must come back for.
+        // A map with no bits may have been cleared after damage, on this server alone.
         let frozen = page.has(Flag::AllVisible)
-            && VisibilityReader::new(self.relation).bits(locked.block()) & ALL_FROZEN != 0;
+            && VisibilityReader::new(self.relation).bits(locked.block()) != ALL_VISIBLE;
         let link = if xmax.is_lock_only() { Link::Own } else { Link::Keep };
         let change =
             Change { maps: [frozen.then_some(MapChange::Thaw), None], ..Change::new(Kind::Lock, &[]) };
@@ -123,7 +124,7 @@ impl Writer {
     }
 
     /// Logs `mark` as the payload of `change`.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&self, locked: &mut Exclusive<'_>, mark: &Mark, change: &Change<'_>) {
         SCRATCH.reuse(|Scratch { payload, .. }| {
             mark.encode(payload);

@@ -31,7 +31,7 @@ pub struct Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(kind: Kind, payload: &'a [u8]) -> Change<'a> {
         let (unlogged, epoch) = (Unlogged::default(), Epoch::default());
         Change { kind, payload, logical: &[], unlogged, maps: [None; 2], epoch, image: None }
@@ -39,12 +39,12 @@ impl<'a> Change<'a> {
 }
 
 /// Whether this server may change the table. Only a preloaded library can replay its records.
-#[inline]
+#[inline(always)]
 pub fn can_change(relation: Relation) -> bool {
     !relation.is_permanent() || shared::get().is_some()
 }
 
-#[inline]
+#[inline(always)]
 pub fn require_preloading(relation: Relation) {
     if !can_change(relation) {
         let message =
@@ -63,7 +63,7 @@ struct MapPage<'a> {
 }
 
 /// Changes `main`, and `old` for an update that leaves its page.
-#[inline]
+#[inline(always)]
 pub fn log_and_apply(
     relation: Relation,
     main: &mut Exclusive<'_>,
@@ -90,6 +90,7 @@ pub fn log_and_apply(
     commit(relation, main, old, &mut map_pages, change);
 }
 
+#[inline(never)]
 fn commit(
     relation: Relation,
     main: &mut Exclusive<'_>,
@@ -168,13 +169,13 @@ fn commit(
     });
 }
 
-#[inline]
+#[inline(always)]
 fn target<'a>(page: &'a mut Exclusive<'_>) -> Target<'a> {
     page.mark_dirty();
     Target { block: page.block(), page: page.bytes_mut(), restored: false }
 }
 
-#[inline]
+#[inline(always)]
 fn change_pages(
     record: &Record<'_>,
     change: &Change<'_>,
@@ -190,7 +191,7 @@ fn change_pages(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn change_maps(main: &mut Exclusive<'_>, mut old: Option<&mut Exclusive<'_>>, map_pages: &mut [MapPage<'_>]) {
     for map in map_pages {
         for (change, of_old_page) in map.changes.iter().filter_map(|&byte| MapChange::decode(byte)) {
@@ -224,14 +225,14 @@ fn restate(section: &CriticalSection, record: &Record<'_>, main: &mut Exclusive<
     PageMut(main.bytes_mut()).set_lsn(end);
 }
 
-#[inline]
+#[inline(always)]
 fn count(kind: Kind, written: Written) -> u64 {
     counters::add(Counter::Records(kind), 1);
     counters::add(Counter::Bytes(kind), written.bytes);
     written.end
 }
 
-#[inline]
+#[inline(always)]
 fn count_avoided_images<'a, 'p: 'a>(pages: impl Iterator<Item = &'a Exclusive<'p>>) {
     let redo = xlog::last_seen_redo_pointer();
     pages.filter(|page| page::lsn(page.bytes()) <= redo).for_each(|_| counters::note(Event::ImageAvoided));

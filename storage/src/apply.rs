@@ -29,7 +29,7 @@ pub struct Unlogged {
 type Applied = Result<(), RecordError>;
 
 /// `xid` is the record's transaction. A page that the record initialises comes in initialised.
-#[inline]
+#[inline(always)]
 pub fn apply(
     record: &Record<'_>,
     xid: Xid,
@@ -67,23 +67,23 @@ pub fn apply(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn checked(offset: Offset) -> Result<Offset, RecordError> {
     if offset.get() > PAGE_HEADER_SIZE { Ok(offset) } else { Err(RecordError::OutOfBounds) }
 }
 
-#[inline]
+#[inline(always)]
 fn edit_header(page: &mut PageMut<'_>, offset: Offset, edit: impl FnOnce(&mut Header)) -> Applied {
     page.edit_header(checked(offset)?, edit).ok_or(RecordError::OutOfBounds)
 }
 
-#[inline]
+#[inline(always)]
 fn body_range(row: &NewRow<'_>) -> std::ops::Range<usize> {
     row.offset.get() + HEADER_SIZE..row.offset.get() + row.len
 }
 
 /// Writes all of a new row but its body.
-#[inline]
+#[inline(always)]
 fn add_row(page: &mut PageMut<'_>, row: &NewRow<'_>, mut header: Header, unlogged: Unlogged) -> Applied {
     header.command = unlogged.inserting;
     header.ctid = unlogged.token.map_or(header.ctid, Tid::speculative);
@@ -93,7 +93,7 @@ fn add_row(page: &mut PageMut<'_>, row: &NewRow<'_>, mut header: Header, unlogge
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn apply_insert(
     insert: &Insert<'_>,
     xid: Xid,
@@ -118,7 +118,7 @@ fn apply_insert(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn apply_update(
     update: &Update<'_>,
     xid: Xid,
@@ -154,7 +154,7 @@ fn apply_update(
 }
 
 /// The old body's length is not logged: the source runs on to the new row or the end of the rows.
-#[inline]
+#[inline(always)]
 fn source_and_body<'a>(
     update: &Update<'_>,
     page: &'a mut PageBytes,
@@ -173,7 +173,7 @@ fn source_and_body<'a>(
     Ok((source.ok_or(RecordError::OutOfBounds)?, body))
 }
 
-#[inline]
+#[inline(always)]
 fn apply_mark(mark: &Mark, command: Option<Command>, page: &mut PageMut<'_>, block: Block) -> Applied {
     edit_header(page, mark.offset, |header| {
         header.set_xmax(mark.xmax);

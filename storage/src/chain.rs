@@ -24,18 +24,18 @@ enum Step<'a> {
 
 impl<'a, T: Transactions> Chain<'a, T> {
     /// Yields nothing if no chain starts at `root`.
-    #[inline]
+    #[inline(always)]
     pub fn from_root(page: Page<'a>, root: Line, xacts: &'a T) -> Self {
         Chain { page, xacts, step: Step::Root(root), budget: page.lines() }
     }
 
     /// The versions that follow `version`.
-    #[inline]
+    #[inline(always)]
     pub fn after(page: Page<'a>, version: Stored<'a>, xacts: &'a T) -> Self {
         Chain { page, xacts, step: Step::After(version), budget: page.lines() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_version(&mut self) -> Result<Option<Stored<'a>>, Damage> {
         let found = match std::mem::replace(&mut self.step, Step::End) {
             Step::End => None,
@@ -56,7 +56,7 @@ impl<'a, T: Transactions> Chain<'a, T> {
     }
 
     /// After a failed update the link may lead to a line that another row has taken since.
-    #[inline]
+    #[inline(always)]
     fn successor(&self, version: &Stored<'a>) -> Result<Option<Stored<'a>>, Damage> {
         let header = version.row.header();
         if !header.is_hot_updated() {
@@ -73,7 +73,7 @@ impl<'a, T: Transactions> Chain<'a, T> {
 /// The root of each row's chain, or 0 for a heap-only version that no chain reaches.
 pub fn roots(page: Page<'_>, xacts: &impl Transactions) -> Result<PerLine<Line>, Damage> {
     let mut roots = [0; MAX_LINES as usize + 1];
-    for root in 1..=page.lines() {
+    for root in 1..page.lines() + 1 {
         let mut chain = Chain::from_root(page, root, xacts);
         while let Some(version) = chain.next_version()? {
             roots[usize::from(version.line)] = root;

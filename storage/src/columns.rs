@@ -47,14 +47,14 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(row: Row<'a>) -> Cursor<'a> {
         let header = row.header();
         let (stored, has_nulls) = (header.columns().into(), header.has(info::HAS_NULL));
         Cursor { bytes: row.bytes(), stored, has_nulls, index: 0, at: header.data_at.into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, layout: Layout) -> Column {
         let index = self.index;
         self.index += 1;
@@ -71,7 +71,7 @@ impl<'a> Cursor<'a> {
         found.map_or(Column::Malformed, Column::At)
     }
 
-    #[inline]
+    #[inline(always)]
     fn measure(&self, layout: Layout) -> Option<Range<usize>> {
         let mask = usize::from(layout.align.max(1)) - 1;
         let padded = (self.at + mask) & !mask;

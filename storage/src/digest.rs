@@ -7,13 +7,13 @@ use crate::tuple::{Header, info};
 const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f];
 
 /// A one-to-one step, so that a change in one word always changes the lane's state.
-#[inline]
+#[inline(always)]
 fn mix(state: u64, word: u64) -> u64 {
     (state ^ word).wrapping_mul(SEEDS[0]).rotate_left(29)
 }
 
 /// Hashes a row's line number and everything about it that never changes.
-#[inline]
+#[inline(always)]
 pub fn of_row(line: Line, header: &Header, body: &[u8]) -> u16 {
     let shape = u64::from(header.columns())
         | u64::from(header.infomask & info::SHAPE) << 11
@@ -35,7 +35,7 @@ pub fn of_row(line: Line, header: &Header, body: &[u8]) -> u16 {
     ((state ^ state >> 32).wrapping_mul(SEEDS[1]) >> 48) as u16
 }
 
-#[inline]
+#[inline(always)]
 pub fn of_stored(stored: &Stored<'_>) -> u16 {
     of_row(stored.line, &stored.row.header(), stored.row.body())
 }

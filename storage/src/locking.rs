@@ -68,7 +68,7 @@ pub fn holds_in_force(row: &Header, xacts: &impl Transactions) -> Vec<(Holder, F
 }
 
 /// Decides a request against a row's header.
-#[inline]
+#[inline(always)]
 pub fn claim(row: &Header, request: Request, xacts: &impl Transactions) -> (Claim, Hints) {
     let mut judge = Judge::new(xacts, row);
     let claim = match judge.inserter() {
@@ -125,7 +125,7 @@ pub fn claim_successor(row: &Header, mode: LockMode, xacts: &impl Transactions) 
 }
 
 /// The xmax that stands for exactly these holds, which is a multixact if there are several.
-#[inline]
+#[inline(always)]
 pub fn xmax_of(holds: &[Holder], xacts: &impl Transactions) -> Xmax {
     let Some(strongest) = holds.iter().map(|held| held.mode).max() else { return Xmax::NONE };
     let keys_updated = strongest == LockMode::Exclusive;
@@ -145,7 +145,7 @@ pub fn xmax_of(holds: &[Holder], xacts: &impl Transactions) -> Xmax {
 }
 
 /// The xmax of a row once `new` has joined `others`. A transaction's own holds merge into one.
-#[inline]
+#[inline(always)]
 pub fn xmax_with(others: &[Holder], mut new: Holder, xacts: &impl Transactions) -> Xmax {
     if others.is_empty() {
         return xmax_of(&[new], xacts);
@@ -160,7 +160,7 @@ pub fn xmax_with(others: &[Holder], mut new: Holder, xacts: &impl Transactions) 
 }
 
 /// The xmax of the version that an update makes: the old version's lockers go on holding its key.
-#[inline]
+#[inline(always)]
 pub fn inherited_xmax(others: &[Holder], xacts: &impl Transactions) -> Xmax {
     match others {
         [only] => Xmax::key_sharer(only.xid),

@@ -97,7 +97,7 @@ pub enum Pointer {
 }
 
 impl Pointer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_word(word: u32) -> Pointer {
         let (offset, len) = ((word & 0x7fff) as u16, (word >> 17) as u16);
         match word >> 15 & 3 {
@@ -108,7 +108,7 @@ impl Pointer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn to_word(self) -> u32 {
         match self {
             Pointer::Unused => 0,
@@ -119,18 +119,18 @@ impl Pointer {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn get_u16(bytes: &PageBytes, at: usize) -> u16 {
     u16::from_le_bytes([bytes[at], bytes[at + 1]])
 }
 
-#[inline]
+#[inline(always)]
 fn get_u32(bytes: &PageBytes, at: usize) -> u32 {
     u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
 }
 
 /// The LSN in the header of any PostgreSQL page.
-#[inline]
+#[inline(always)]
 pub fn lsn(bytes: &PageBytes) -> Lsn {
     u64::from(get_u32(bytes, 0)) << 32 | u64::from(get_u32(bytes, 4))
 }
@@ -161,7 +161,7 @@ pub struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
         let (lower, upper) = (usize::from(get_u16(bytes, at::LOWER)), get_u16(bytes, at::UPPER));
         let sound = get_u16(bytes, at::MAGIC) == MAGIC
@@ -172,18 +172,21 @@ impl<'a> Page<'a> {
             && (lower..=SPECIAL).contains(&usize::from(upper))
             && upper.is_multiple_of(8);
         if !sound {
-            return Self::unusual(bytes);
+            return match Self::unusual(bytes) {
+                None => Ok(Page { bytes, lines: 0, upper: SPECIAL as u16 }),
+                Some(damage) => Err(damage),
+            };
         }
         Ok(Page { bytes, lines: ((lower - PAGE_HEADER_SIZE) / LINE_SIZE) as Line, upper })
     }
 
     #[cold]
-    fn unusual(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
+    fn unusual(bytes: &PageBytes) -> Option<Damage> {
         match (get_u16(bytes, at::MAGIC), bytes[at::VERSION]) {
-            _ if is_zero(bytes) => Ok(Page { bytes, lines: 0, upper: SPECIAL as u16 }),
-            (MAGIC, VERSION) => Err(Damage::Header),
-            (MAGIC, version) => Err(Damage::Version(version)),
-            (magic, _) => Err(Damage::Magic(magic)),
+            _ if is_zero(bytes) => None,
+            (MAGIC, VERSION) => Some(Damage::Header),
+            (MAGIC, version) => Some(Damage::Version(version)),
+            (magic, _) => Some(Damage::Magic(magic)),
         }
     }
 
@@ -192,58 +195,58 @@ impl<'a> Page<'a> {
     }
 
     /// Whether the page is all zeros, so that its first change must initialise it.
-    #[inline]
+    #[inline(always)]
     pub fn is_new(&self) -> bool {
         get_u16(self.bytes, at::UPPER) == 0
     }
 
     /// How many line pointers there are.
-    #[inline]
+    #[inline(always)]
     pub fn lines(&self) -> Line {
         self.lines
     }
 
     /// No row starts before this.
-    #[inline]
+    #[inline(always)]
     pub fn upper(&self) -> usize {
         usize::from(self.upper)
     }
 
     /// The free bytes between the line pointers and the rows.
-    #[inline]
+    #[inline(always)]
     pub fn gap(&self) -> usize {
         self.upper() - PAGE_HEADER_SIZE - usize::from(self.lines) * LINE_SIZE
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, flag: Flag) -> bool {
         get_u16(self.bytes, at::FLAGS) & flag as u16 != 0
     }
 
     /// A hint: the oldest transaction whose end may leave something to prune.
-    #[inline]
+    #[inline(always)]
     pub fn prune_xid(&self) -> Xid {
         Xid(get_u32(self.bytes, at::PRUNE_XID))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn digest(&self) -> u16 {
         get_u16(self.bytes, at::DIGEST)
     }
 
     /// A hint: the first line pointer that may be free.
-    #[inline]
+    #[inline(always)]
     pub fn insert_hint(&self) -> Line {
         get_u16(self.bytes, at::INSERT_HINT)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_repaired(&self) -> bool {
         self.bytes[at::LOCAL_FLAGS] & REPAIRED != 0
     }
 
     /// A line past the end is unused: vacuum shortens the array.
-    #[inline]
+    #[inline(always)]
     pub fn pointer(&self, line: Line) -> Pointer {
         if line == 0 || line > self.lines {
             return Pointer::Unused;
@@ -252,7 +255,7 @@ impl<'a> Page<'a> {
     }
 
     /// The row at a line, if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, line: Line) -> Result<Option<Stored<'a>>, Damage> {
         let Pointer::Row { offset, len } = self.pointer(line) else { return Ok(None) };
         let start = usize::from(offset);
@@ -266,17 +269,18 @@ impl<'a> Page<'a> {
         Err(Damage::Pointer(line))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = Result<Stored<'a>, Damage>> + use<'a> {
         Rows { page: *self, line: 0 }
     }
 
     /// The average length of the rows, if there are any.
     pub fn mean_row_len(&self) -> Option<usize> {
-        let (bytes, rows) = (1..=self.lines).fold((0, 0), |(bytes, rows), line| match self.pointer(line) {
-            Pointer::Row { len, .. } => (bytes + usize::from(len), rows + 1),
-            _ => (bytes, rows),
-        });
+        let (bytes, rows) =
+            (1..self.lines + 1).fold((0, 0), |(bytes, rows), line| match self.pointer(line) {
+                Pointer::Row { len, .. } => (bytes + usize::from(len), rows + 1),
+                _ => (bytes, rows),
+            });
         usize::checked_div(bytes, rows)
     }
 
@@ -319,12 +323,12 @@ impl<'a> Iterator for Rows<'a> {
 pub struct PageMut<'a>(pub &'a mut PageBytes);
 
 impl PageMut<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put_u16(&mut self, at: usize, value: u16) {
         self.0[at..at + 2].copy_from_slice(&value.to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_u32(&mut self, at: usize, value: u32) {
         self.0[at..at + 4].copy_from_slice(&value.to_le_bytes());
     }
@@ -346,57 +350,57 @@ impl PageMut<'_> {
         self.set_insert_hint(1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_lsn(&mut self, lsn: Lsn) {
         self.put_u32(0, (lsn >> 32) as u32);
         self.put_u32(4, lsn as u32);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_flag(&mut self, flag: Flag, on: bool) {
         let others = get_u16(self.0, at::FLAGS) & !(flag as u16);
         self.put_u16(at::FLAGS, others | if on { flag as u16 } else { 0 });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_prune_xid(&mut self, xid: Xid) {
         self.put_u32(at::PRUNE_XID, xid.0);
     }
 
     /// Notes that there will be something to prune once `xid` is past.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn expect_pruning(&mut self, xid: Xid) {
         self.set_prune_xid(Xid(get_u32(self.0, at::PRUNE_XID)).oldest(xid));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_line_count(&mut self, lines: Line) {
         self.put_u16(at::LOWER, (PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE) as u16);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_upper(&mut self, upper: usize) {
         self.put_u16(at::UPPER, upper as u16);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_digest(&mut self, digest: u16) {
         self.put_u16(at::DIGEST, digest);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_insert_hint(&mut self, line: Line) {
         self.put_u16(at::INSERT_HINT, line);
     }
 
     /// The caller has checked that `line` is from 1 to [`MAX_LINES`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_pointer(&mut self, line: Line, pointer: Pointer) {
         self.put_u32(PAGE_HEADER_SIZE + usize::from(line - 1) * LINE_SIZE, pointer.to_word());
     }
 
     /// Changes the header at `offset`. Returns `None` if a header there would pass the rows' end.
-    #[inline]
+    #[inline(always)]
     pub fn edit_header(&mut self, offset: Offset, edit: impl FnOnce(&mut Header)) -> Option<()> {
         let bytes = self.0[..SPECIAL].get_mut(offset.get()..)?.first_chunk_mut::<HEADER_SIZE>()?;
         let mut header = Header::from_bytes(bytes);

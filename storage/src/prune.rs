@@ -151,7 +151,7 @@ impl Pruning {
     /// The line pointers once the plan is carried out.
     pub fn pointers_after<'a>(&'a self, page: Page<'a>) -> impl Iterator<Item = (Line, Pointer)> + 'a {
         let mut changes = self.changes.iter().peekable();
-        (1..=page.lines()).map(move |line| {
+        (1..page.lines() + 1).map(move |line| {
             changes.next_if(|change| change.0 == line).copied().unwrap_or_else(|| (line, page.pointer(line)))
         })
     }

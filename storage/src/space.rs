@@ -11,7 +11,7 @@ pub const EMPTY_PAGE: usize = MAX_ROW_SIZE + 8;
 /// A page with less free space than this is worth pruning.
 pub const LITTLE_ROOM: usize = PAGE_SIZE / 10;
 /// A busy page is pruned about once in so many updates, so that readers walk short chains.
-const LONG_CHAIN: Line = 16;
+const LONG_CHAIN: Line = 32;
 const SMALLEST_ROW: usize = aligned(HEADER_SIZE);
 /// The default reserve is kept only where it costs at most this much of a page.
 const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
@@ -33,7 +33,7 @@ impl Reserve {
     pub const NONE: Reserve = Reserve::Fillfactor(100);
 
     /// The bytes to leave free after inserting a row of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self, len: usize) -> usize {
         match self {
             Reserve::OneRow => {
@@ -48,7 +48,7 @@ impl Reserve {
     }
 
     /// The free bytes that a page needs to take an insert of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn needed(self, len: usize) -> usize {
         (aligned(len) + self.bytes(len)).min(NEARLY_EMPTY.max(aligned(len)))
     }
@@ -86,13 +86,13 @@ pub struct Space {
 
 impl Space {
     /// Trusts the page's hints, which can only hide free space.
-    #[inline]
+    #[inline(always)]
     pub fn of(page: &Page<'_>) -> Result<Space, Damage> {
         Self::from_line(page, page.insert_hint())
     }
 
     /// As [`Space::of`], looking for a free line pointer from `first` on.
-    #[inline]
+    #[inline(always)]
     pub fn from_line(page: &Page<'_>, first: Line) -> Result<Space, Damage> {
         let mut space = Space { lines: page.lines(), upper: page.upper(), ..Space::default() };
         space.seek_line(page, first.max(1));
@@ -110,9 +110,9 @@ impl Space {
         Ok(space)
     }
 
-    #[inline]
+    #[inline(always)]
     fn seek_line(&mut self, page: &Page<'_>, first: Line) {
-        let free = (first..=self.lines).find(|&line| page.pointer(line) == Pointer::Unused);
+        let free = (first..self.lines + 1).find(|&line| page.pointer(line) == Pointer::Unused);
         self.next_line = free.unwrap_or(self.lines + 1);
     }
 
@@ -121,7 +121,7 @@ impl Space {
         const WORDS: usize = PAGE_SIZE / 8 / 64;
         let (mut starts, mut ends) = ([0u64; WORDS], [0u64; WORDS]);
         let mut used = 0;
-        for line in 1..=page.lines() {
+        for line in 1..page.lines() + 1 {
             let Pointer::Row { offset, len } = page.pointer(line) else { continue };
             let (start, size) = (usize::from(offset), aligned(usize::from(len)));
             if start < page.upper() || start % 8 != 0 || size < SMALLEST_ROW || start + size > SPECIAL {
@@ -151,7 +151,7 @@ impl Space {
     }
 
     /// The room between the line pointers, the next row's included, and the rows.
-    #[inline]
+    #[inline(always)]
     fn gap(&self) -> Option<usize> {
         let lines = self.lines.max(self.next_line);
         let lower = PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE;
@@ -168,7 +168,7 @@ impl Space {
     }
 
     /// All the bytes that rows could use.
-    #[inline]
+    #[inline(always)]
     pub fn total(&self) -> usize {
         self.gap().map_or(0, |gap| gap + self.hole_bytes)
     }
@@ -179,30 +179,40 @@ impl Space {
         self.gap().map_or(0, |gap| hole.max(gap / 8 * 8))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self, len: usize) -> bool {
         let size = aligned(len);
         self.gap().is_some_and(|gap| gap >= size || self.holes.iter().rev().any(|hole| hole.holds(size)))
     }
 
     /// Whether an insert of `len` bytes fits and leaves the reserve.
-    #[inline]
+    #[inline(always)]
     pub fn admits(&self, len: usize, reserve: Reserve) -> bool {
         self.total() >= reserve.needed(len) && self.fits(len)
     }
 
     /// As [`Space::admits`], with a default reserve that holds [`Space::next_version_len`].
-    #[inline]
+    #[inline(always)]
     pub fn admits_on(&self, page: &Page<'_>, len: usize, reserve: Reserve) -> bool {
         let holds_next = || self.total() >= aligned(len) + reserve.bytes(self.next_version_len(page, len));
-        self.admits(len, reserve) && (reserve != Reserve::OneRow || holds_next())
+        match reserve {
+            Reserve::OneRow if self.is_ample(len) => true,
+            Reserve::OneRow => self.admits(len, reserve) && holds_next(),
+            Reserve::Fillfactor(_) => self.admits(len, reserve),
+        }
+    }
+
+    /// Whether the gap alone holds the row and any default reserve that it could ask for.
+    #[inline(always)]
+    fn is_ample(&self, len: usize) -> bool {
+        self.gap().is_some_and(|gap| gap >= 3 * aligned(len) + usize::from(MAX_LINES / 2 + 1) * LINE_SIZE)
     }
 
     /// The size of update that the page should be ready for, given one of its rows: that of its
     /// largest row, up to twice `len`. The rows are not looked at while any such size would fit.
-    #[inline]
+    #[inline(always)]
     pub fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
-        if self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
+        if self.is_ample(len) || self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
         }
         let lens = (1..page.lines() + 1).map(|line| match page.pointer(line) {
@@ -229,7 +239,7 @@ impl Space {
     /// Whether the page should be pruned as soon as it can be, now that an update has put a row at
     /// `line` and the next may have `len` bytes. Each pruning costs a record, so a page with one dead version and room for
     /// the next is left alone. `busy` says that it had dead versions before, or rows change size.
-    #[inline]
+    #[inline(always)]
     pub fn is_crowded(&self, len: usize, line: Line, busy: bool) -> bool {
         // Below the reserve, the next version would take the bytes that are kept for line pointers.
         let short = !self.fits(len) || self.total() < Reserve::OneRow.bytes(len);
@@ -238,7 +248,7 @@ impl Space {
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.
     /// With `slack`, a row in the gap leaves a little room after it for a longer successor.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, page: &Page<'_>, len: usize, slack: bool) -> Option<Place> {
         let (size, gap) = (aligned(len), self.gap()?);
         let start = match self.take_hole(size) {
@@ -263,7 +273,7 @@ impl Space {
         Some(Place { line, offset: Offset::from_bytes(start), last_line, lowest: start == self.upper })
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_hole(&mut self, size: usize) -> Option<usize> {
         let mut best: Option<(usize, u16)> = None;
         for (index, hole) in self.holes.iter().enumerate().rev() {
@@ -287,7 +297,7 @@ impl Space {
 }
 
 impl Hole {
-    #[inline]
+    #[inline(always)]
     fn holds(self, size: usize) -> bool {
         usize::from(self.len) >= size
     }

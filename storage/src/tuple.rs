@@ -39,7 +39,7 @@ pub mod info2 {
 }
 
 /// Rounds a size up to the alignment of rows.
-#[inline]
+#[inline(always)]
 pub const fn aligned(size: usize) -> usize {
     size.next_multiple_of(8)
 }
@@ -61,7 +61,7 @@ pub struct Header {
 
 impl Header {
     /// The header of a row with these columns, as yet without any transaction.
-    #[inline]
+    #[inline(always)]
     pub fn with_shape(columns: u16, shape: u16) -> Header {
         let columns = columns & info2::COLUMNS;
         let bitmap = if shape & info::HAS_NULL == 0 { 0 } else { usize::from(columns).div_ceil(8) };
@@ -74,7 +74,7 @@ impl Header {
     }
 
     /// This header in front of a body that `other` describes.
-    #[inline]
+    #[inline(always)]
     pub fn reshaped(self, other: &Header) -> Header {
         Header {
             infomask: self.infomask & !info::SHAPE | other.infomask & info::SHAPE,
@@ -84,7 +84,7 @@ impl Header {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from_bytes(b: &[u8; HEADER_SIZE]) -> Header {
         let word = |at: usize| u32::from_le_bytes([b[at], b[at + 1], b[at + 2], b[at + 3]]);
         Header {
@@ -98,7 +98,7 @@ impl Header {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, b: &mut [u8; HEADER_SIZE]) {
         b[0..4].copy_from_slice(&self.raw_xmin.0.to_le_bytes());
         b[4..8].copy_from_slice(&self.raw_xmax.to_le_bytes());
@@ -109,34 +109,34 @@ impl Header {
         b[22] = self.data_at;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, bits: u16) -> bool {
         self.infomask & bits != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn columns(&self) -> u16 {
         self.infomask2 & info2::COLUMNS
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_frozen(&self) -> bool {
         self.infomask & info::FROZEN == info::FROZEN
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn xmin(&self) -> Xid {
         if self.is_frozen() { Xid::FROZEN } else { self.raw_xmin }
     }
 
     /// Whether indexes reach this version only through an earlier one on its page.
-    #[inline]
+    #[inline(always)]
     pub fn is_heap_only(&self) -> bool {
         self.infomask2 & info2::HEAP_ONLY != 0
     }
 
     /// Whether the next version is heap-only, unless its transaction is known to have failed.
-    #[inline]
+    #[inline(always)]
     pub fn is_hot_updated(&self) -> bool {
         self.infomask2 & info2::HOT_UPDATED != 0
             && !self.has(info::XMAX_INVALID)
@@ -144,18 +144,18 @@ impl Header {
     }
 
     /// Whether xmax may name a transaction that deleted or updated the row.
-    #[inline]
+    #[inline(always)]
     pub fn may_be_deleted(&self) -> bool {
         !self.has(info::XMAX_INVALID | info::LOCK_ONLY) && self.raw_xmax != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn multi(&self) -> Option<MultiId> {
         self.has(info::XMAX_IS_MULTI).then_some(MultiId(self.raw_xmax))
     }
 
     /// Who holds the row, leaving hints aside.
-    #[inline]
+    #[inline(always)]
     pub fn xmax(&self) -> Xmax {
         Xmax {
             raw: self.raw_xmax,
@@ -164,7 +164,7 @@ impl Header {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_xmax(&mut self, xmax: Xmax) {
         self.raw_xmax = xmax.raw;
         let invalid = if xmax.raw == 0 { info::XMAX_INVALID } else { 0 };
@@ -172,12 +172,12 @@ impl Header {
         self.set_flag2(info2::KEYS_UPDATED, xmax.keys_updated);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_flag2(&mut self, bit: u16, on: bool) {
         self.infomask2 = if on { self.infomask2 | bit } else { self.infomask2 & !bit };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_command(&mut self, command: Command) {
         self.command = command.id;
         self.infomask = self.infomask & !info::COMBO_CID | if command.combo { info::COMBO_CID } else { 0 };
@@ -206,18 +206,18 @@ impl Xmax {
     pub const BITS: u16 = info::XMAX & !(info::XMAX_COMMITTED | info::XMAX_INVALID);
 
     /// A lone transaction that updates or deletes the row.
-    #[inline]
+    #[inline(always)]
     pub fn writer(xid: Xid, keys_updated: bool) -> Xmax {
         Xmax { raw: xid.0, bits: 0, keys_updated }
     }
 
     /// A lone transaction with the weakest lock.
-    #[inline]
+    #[inline(always)]
     pub fn key_sharer(xid: Xid) -> Xmax {
         Xmax { raw: xid.0, bits: info::KEY_SHARE_LOCK | info::LOCK_ONLY, keys_updated: false }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_lock_only(self) -> bool {
         self.bits & info::LOCK_ONLY != 0
     }
@@ -231,24 +231,24 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Option<Row<'a>> {
         let head = bytes.first_chunk::<HEADER_SIZE>()?;
         let data_at = usize::from(head[HEADER_SIZE - 1]);
         (data_at > HEADER_SIZE && data_at <= bytes.len()).then_some(Row { head, bytes })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn header(&self) -> Header {
         Header::from_bytes(self.head)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn body(&self) -> &'a [u8] {
         &self.bytes[HEADER_SIZE..]
     }

@@ -36,17 +36,17 @@ pub struct Judge<'a, T> {
 }
 
 impl<'a, T: Transactions> Judge<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub fn new(xacts: &'a T, row: &'a Header) -> Self {
         Judge { xacts, row, hints: Hints::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn learn_xmin(&mut self, committed: bool) {
         self.hints.0 |= if committed { info::XMIN_COMMITTED } else { info::XMIN_ABORTED };
     }
 
-    #[inline]
+    #[inline(always)]
     fn learn_xmax(&mut self, committed: bool) {
         // A multixact may have lockers that outlive its writer.
         if self.row.multi().is_none() {
@@ -55,7 +55,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
     }
 
     /// What became of the transaction that inserted the row.
-    #[inline]
+    #[inline(always)]
     pub fn inserter(&mut self) -> Fate {
         if self.row.has(info::XMIN_COMMITTED) {
             return Fate::Committed;
@@ -71,7 +71,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
     }
 
     /// The transaction that updated or deleted the row, unless it was rolled back.
-    #[inline]
+    #[inline(always)]
     pub fn deleter(&mut self) -> Option<(Xid, Fate)> {
         let xid = self.xacts.writer(self.row)?;
         if self.row.has(info::XMAX_COMMITTED) {
@@ -85,12 +85,12 @@ impl<'a, T: Transactions> Judge<'a, T> {
     }
 
     /// Asks the snapshot, not the list of running transactions, which would need a shared lock.
-    #[inline]
+    #[inline(always)]
     pub fn visible_in(&mut self, snapshot: &impl Snapshot) -> bool {
         self.inserted_in(snapshot) && !(self.row.may_be_deleted() && self.deleted_in(snapshot))
     }
 
-    #[inline]
+    #[inline(always)]
     fn inserted_in(&mut self, snapshot: &impl Snapshot) -> bool {
         let xmin = self.row.raw_xmin;
         if self.row.has(info::XMIN_COMMITTED) {
@@ -155,7 +155,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
             || !self.row.has(info::XMIN_ABORTED) && self.row.raw_xmin.is_valid()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn life(&mut self) -> Life {
         match self.inserter() {
             Fate::Aborted => Life::Aborted,
@@ -175,7 +175,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
 
 impl Life {
     /// Whether no snapshot can see the row, given which transactions are past for all of them.
-    #[inline]
+    #[inline(always)]
     pub fn is_dead(self, is_past: impl FnOnce(Xid) -> bool) -> bool {
         match self {
             Life::Aborted => true,

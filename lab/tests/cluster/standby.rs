@@ -237,3 +237,22 @@ fn assert_conflict(error: &Error) {
     );
     assert!(is_conflict, "{}", describe(error));
 }
+
+/// Redo clears a damaged map page without a record, so the standby may have bits that the primary lacks.
+#[test]
+fn a_row_lock_thaws_the_page_on_a_standby_whose_map_differs() {
+    let mut primary = server(true).set("autovacuum", "off").start();
+    primary.run("CREATE EXTENSION pg_visibility; CREATE TABLE t AS SELECT 1 AS id");
+    primary.run("VACUUM FREEZE t");
+    let standby = primary.standby();
+    let map = format!("{}_vm", primary.relation_path("t").display());
+    primary.stop();
+    fs::write(map, [0; crate::support::PAGE_SIZE]).unwrap();
+    primary.start();
+
+    let frozen = "SELECT all_frozen FROM pg_visibility_map('t', 0)";
+    assert_eq!((primary.value(frozen), standby.value(frozen)), (false, true));
+    primary.run("SELECT FROM t FOR KEY SHARE");
+    standby.catch_up(&primary);
+    assert!(!standby.value::<bool>(frozen));
+}

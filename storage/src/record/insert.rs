@@ -26,7 +26,7 @@ pub struct InsertFlags {
 }
 
 impl InsertFlags {
-    #[inline]
+    #[inline(always)]
     fn implied(self, xid: Xid, block: Block) -> Implied {
         Implied { xid, block, infomask: if self.frozen { info::FROZEN } else { 0 }, infomask2: 0 }
     }
@@ -44,7 +44,7 @@ pub struct Insert<'a> {
 }
 
 impl<'a> Insert<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(mut input: Input<'a>) -> Result<Insert<'a>, RecordError> {
         let mut bits = Bits(input.u8()?.into());
         let (last_line, lowest) = (bits.flag(), bits.flag());
@@ -60,7 +60,7 @@ impl<'a> Insert<'a> {
     }
 
     /// Ends after the first error.
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = Result<NewRow<'a>, RecordError>> + use<'a> {
         let mut input = self.rows;
         std::iter::from_fn(move || {
@@ -69,7 +69,7 @@ impl<'a> Insert<'a> {
     }
 
     /// The header of one of the rows, given the record's transaction and block.
-    #[inline]
+    #[inline(always)]
     pub fn header(&self, row: &NewRow<'_>, xid: Xid, block: Block) -> Header {
         row.header(self.flags.implied(xid, block))
     }
@@ -88,7 +88,7 @@ pub struct InsertWriter<'a> {
 impl<'a> InsertWriter<'a> {
     const PREFIX: usize = 3;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(out: &'a mut Vec<u8>, page: &Page<'_>, block: Block, xid: Xid, flags: InsertFlags) -> Self {
         out.clear();
         out.extend([0; Self::PREFIX]);
@@ -97,7 +97,7 @@ impl<'a> InsertWriter<'a> {
     }
 
     /// Adds a row. An invalid ctid in `header` stands for the row's own address.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, place: Place, header: &Header, body: &[u8], encoder: &mut Encoder) {
         self.digest = self.digest.wrapping_add(digest::of_row(place.line, header, body));
         self.last_line |= place.last_line;
@@ -110,7 +110,7 @@ impl<'a> InsertWriter<'a> {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(self) {
         let InsertFlags { frozen, speculative, decoded, toast, continued } = self.flags;
         let flags = [self.last_line, self.lowest, frozen, speculative, decoded, toast, continued];

@@ -34,7 +34,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(mut input: Input<'_>) -> Result<Mark, RecordError> {
         let mut bits = Bits(input.u32()?);
         let (line, offset) = (bits.line()?, Offset::from_units(bits.take(Offset::BITS)));
@@ -49,7 +49,7 @@ impl Mark {
         input.finish(bits.finish(Mark { line, offset, xmax, link, decoded })?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, out: &mut Vec<u8>) {
         let link = match self.link {
             Link::Keep => 0,

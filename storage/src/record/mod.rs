@@ -71,12 +71,12 @@ impl Kind {
         Kind::Image,
     ];
 
-    #[inline]
+    #[inline(always)]
     pub fn from_info(info: u8) -> Result<Kind, RecordError> {
         Self::ALL.get(usize::from(info >> 4)).copied().ok_or(RecordError::UnknownKind(info >> 4))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn info(self) -> u8 {
         (self as u8) << 4
     }
@@ -127,7 +127,7 @@ pub enum Record<'a> {
 
 impl<'a> Record<'a> {
     /// The rows of an insert and the steps of a cleanup are checked as they are read.
-    #[inline]
+    #[inline(always)]
     pub fn decode(kind: Kind, payload: &'a [u8]) -> Result<Record<'a>, RecordError> {
         let input = bytes::Input(payload);
         Ok(match kind {

@@ -31,7 +31,7 @@ const INSERTER_TAG: u8 = 8;
 /// Where the command lies in a header.
 const COMMAND: Range<usize> = 8..12;
 
-#[inline]
+#[inline(always)]
 fn with_inserter(mut header: Header, xmin: Xid, bits: u8) -> Header {
     header.raw_xmin = xmin;
     for (at, bit) in INSERTER_BITS.into_iter().enumerate() {
@@ -48,7 +48,7 @@ pub enum Body<'a> {
 
 impl Body<'_> {
     /// Writes the body into `out`, which has its length. `source` starts with the old body, if any.
-    #[inline]
+    #[inline(always)]
     pub fn expand(self, source: &[u8], out: &mut [u8]) -> Result<(), RecordError> {
         match self {
             Body::Raw(bytes) if bytes.len() == out.len() => {
@@ -77,7 +77,7 @@ pub(super) struct Implied {
 }
 
 impl Implied {
-    #[inline]
+    #[inline(always)]
     fn header(self, line: Line, columns: u16, shape: u16) -> Header {
         let mut header = Header::with_shape(columns, shape);
         header.raw_xmin = self.xid;
@@ -102,7 +102,7 @@ pub struct NewRow<'a> {
 
 impl<'a> NewRow<'a> {
     /// The delta of the `last` row runs to the end of the payload; any other has its length first.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(input: &mut Input<'a>, last: bool) -> Result<NewRow<'a>, RecordError> {
         let mut place = Bits(input.u32()?);
         let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
@@ -122,7 +122,7 @@ impl<'a> NewRow<'a> {
         Ok(NewRow { line, offset, len, body, columns, shape, extra })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn header(&self, implied: Implied) -> Header {
         let mut header = implied.header(self.line, self.columns, self.shape);
         match self.extra {
@@ -152,7 +152,7 @@ impl Extra {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn between(mut implied: Header, wanted: &Header) -> Extra {
         if implied == *wanted {
             return Extra::None;
@@ -171,7 +171,7 @@ impl Extra {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(self, out: &mut Vec<u8>) {
         match self {
             Extra::None => {}
@@ -207,7 +207,7 @@ pub(super) struct Draft<'a> {
 
 impl Draft<'_> {
     /// Returns whether the body went as a delta.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let Place { line, offset, .. } = self.place;
         let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
@@ -226,7 +226,7 @@ impl Draft<'_> {
         is_delta
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode_body(&self, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let start = out.len();
         if !last {

@@ -10,7 +10,7 @@ use crate::page::{Page, Stored};
 use crate::space::Place;
 use crate::tuple::{Header, Xmax, info, info2};
 
-#[inline]
+#[inline(always)]
 fn implied(xid: Xid, block: Block, heap_only: bool) -> Implied {
     Implied { xid, block, infomask: info::UPDATED, infomask2: if heap_only { info2::HEAP_ONLY } else { 0 } }
 }
@@ -33,7 +33,7 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(mut input: Input<'a>, uses_old: bool) -> Result<Update<'a>, RecordError> {
         let mut bits = Bits(input.u16()?.into());
         let old_offset = Offset::from_units(bits.take(Offset::BITS));
@@ -57,13 +57,13 @@ impl<'a> Update<'a> {
     }
 
     /// The old version's xmax, given the record's transaction.
-    #[inline]
+    #[inline(always)]
     pub fn old_xmax(&self, xid: Xid) -> Xmax {
         self.shared_xmax.unwrap_or(Xmax::writer(xid, self.keys_updated))
     }
 
     /// The new version's header, given the record's transaction and main block.
-    #[inline]
+    #[inline(always)]
     pub fn header(&self, xid: Xid, block: Block) -> Header {
         self.new.header(implied(xid, block, self.heap_only))
     }
@@ -91,7 +91,7 @@ pub struct UpdatePlan<'a> {
 
 impl UpdatePlan<'_> {
     /// Writes the payload, and returns the kind that it turned out to be.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, encoder: &mut Encoder, out: &mut Vec<u8>) -> Kind {
         let implied = implied(self.xid, self.block, self.heap_only);
         let mut header = Header::with_shape(self.header.columns(), self.header.infomask);
