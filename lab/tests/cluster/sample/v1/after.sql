@@ -34,3 +34,10 @@ VACUUM (FREEZE, TRUNCATE off) sample;
 
 UPDATE sample SET note = rpad(note, 1200, '.') WHERE id IN (11, 12, 81);
 INSERT INTO sample SELECT id, 0, 'into a hole' FROM generate_series(156, 170) id;
+
+-- Updates among rows of slightly different sizes, so that pruning moves a new version back into a hole.
+INSERT INTO sample SELECT id, 0, rpad('', 500 + id % 2 * 24) FROM generate_series(300, 345) id;
+UPDATE sample SET counter = 1 WHERE id = 324;
+UPDATE sample SET counter = 1 WHERE id = 325;
+UPDATE sample SET counter = 1 WHERE id = 326;
+VACUUM (TRUNCATE off) sample;
