@@ -2,7 +2,7 @@
 
 use super::access_method;
 use crate::pg::error::boundary;
-use crate::pg::{definition, sys};
+use crate::pg::{definition, repack, sys};
 use crate::table::writer::user_catalog_refusal;
 use std::ffi::{c_int, c_void};
 use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};
@@ -27,6 +27,9 @@ unsafe extern "C-unwind" fn accessed(
             && let Some(name) = definition::user_catalog_name(object, access_method::routine())
         {
             user_catalog_refusal(&name).raise();
+        }
+        if (access, class, column) == (OAT_POST_CREATE, sys::RelationRelationId, 0) {
+            repack::refuse_other_method(object, access_method::routine());
         }
     });
 }

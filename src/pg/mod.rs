@@ -36,6 +36,7 @@ pub mod memory;
 pub mod pause;
 pub mod redo;
 pub mod relation;
+pub mod repack;
 pub mod rewrite;
 pub mod scan;
 pub mod shared;

@@ -29,6 +29,7 @@
 #include "access/xlogutils.h"
 #include "catalog/catalog.h"
 #include "catalog/index.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_control.h"
 #include "catalog/pg_operator_d.h"
