@@ -22,6 +22,12 @@ impl Install {
         Self::new(crate::env_or("PG_CONFIG", PathBuf::from("pg_config")))
     }
 
+    /// The installations of older majors that `LAB_OLD_PG_CONFIG` lists, in its order.
+    pub fn older() -> Vec<Self> {
+        let list = crate::env_or("LAB_OLD_PG_CONFIG", String::new());
+        list.split(':').filter(|pg_config| !pg_config.is_empty()).map(Self::new).collect()
+    }
+
     /// The installation that this `pg_config` belongs to.
     pub fn new(pg_config: impl AsRef<Path>) -> Self {
         let report = Command::new(pg_config.as_ref()).args(["--version", "--bindir", "--pkglibdir"]).run();

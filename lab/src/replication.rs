@@ -1,6 +1,7 @@
-//! Backups, archives and standbys.
+//! Backups, archives, standbys and upgrades.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use postgres::types::PgLsn;
 
@@ -16,6 +17,14 @@ impl Cluster {
         pg_basebackup.args(args).run();
         backup.set("archive_mode", "off");
         backup
+    }
+
+    /// A `pg_upgrade` command that fills this new cluster from `old`. Both must be stopped.
+    pub fn pg_upgrade(&self, old: &Cluster) -> Command {
+        let mut command = self.tool("pg_upgrade");
+        command.arg("--old-bindir").arg(&old.install().bindir).arg("--old-datadir").arg(old.data_dir());
+        command.arg("--new-datadir").arg(self.data_dir()).arg("--socketdir").arg(self.dir()).arg("--no-sync");
+        command
     }
 
     /// A running hot standby that streams from this cluster.

@@ -1,10 +1,8 @@
 //! Carrying tables to another cluster: pg_dump with pg_restore, and pg_upgrade.
 
-use std::io::Write;
+use lab::{Cluster, Run, Sql};
 
-use lab::{Cluster, Install, Run, Sql};
-
-use crate::support::{Ledger, server};
+use crate::support::{Ledger, older_install, server};
 
 /// Each kind of relation that can have the access method, and the states that a row can be left in.
 const OTHER_TABLES: &str = "
@@ -63,23 +61,15 @@ fn pg_upgrade_by_linking() {
 }
 
 fn upgrade(options: &[&str], checksums: bool) {
-    let pg_config = lab::env_or("LAB_OLD_PG_CONFIG", String::new());
-    if pg_config.is_empty() {
-        // The test harness would hide the output of `eprintln!`.
-        let note = "skipped pg_upgrade: set LAB_OLD_PG_CONFIG to what `make stage` prints for an older major";
-        return writeln!(std::io::stderr(), "{note}").expect("standard error is open");
-    }
-    let mut old = server(checksums).install(Install::new(pg_config)).start();
+    let Some(older) = older_install(15) else { return };
+    let mut old = server(checksums).install(older).start();
     let (ledger, expected) = fill(&old);
     // 15.20 gives every column an option, pg_attver, that earlier minor releases of later majors refuse.
     old.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL");
     old.stop();
 
     let mut new = server(checksums).set("default_table_access_method", "heap").init();
-    let mut pg_upgrade = new.tool("pg_upgrade");
-    pg_upgrade.arg("--old-bindir").arg(&old.install().bindir).arg("--old-datadir").arg(old.data_dir());
-    pg_upgrade.arg("--new-datadir").arg(new.data_dir()).arg("--socketdir").arg(new.dir());
-    pg_upgrade.arg("--no-sync").args(options).run();
+    new.pg_upgrade(&old).args(options).run();
     new.start();
     assert_eq!(contents(&new), expected);
     ledger.check(&new);

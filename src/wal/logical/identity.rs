@@ -13,7 +13,9 @@ use storage::tuple::{Row, info};
 /// Core's limit on a record, less room for its blocks. Passing it would be an error in a critical section.
 const MAX_MAIN_DATA: usize = 1019 << 20;
 
-static SCRATCH: BackendLocal<Option<Box<(Vec<Anchor>, Encoder)>>> = BackendLocal::new(None);
+type Scratch = (Vec<Anchor>, Encoder);
+
+static SCRATCH: BackendLocal<Option<Box<Scratch>>> = BackendLocal::new(None);
 
 /// The new version of an updated row.
 #[derive(Clone, Copy)]
