@@ -93,7 +93,7 @@ pub fn text_changes(cluster: &Cluster, plugin: &str, options: &str) -> Vec<Strin
 #[track_caller]
 fn same(streams: [Vec<String>; 2]) -> Vec<String> {
     let [ours, heaps] = streams.map(without_rollbacks);
-    for (number, (ours, heaps)) in ours.iter().zip(&heaps).enumerate().filter(|(_, (a, b))| a != b) {
+    if let Some((number, (ours, heaps))) = ours.iter().zip(&heaps).enumerate().find(|(_, (a, b))| a != b) {
         let agreed = ours.chars().zip(heaps.chars()).take_while(|(a, b)| a == b).count();
         let rest =
             |change: &str| change.chars().skip(agreed.saturating_sub(40)).take(200).collect::<String>();
