@@ -245,7 +245,7 @@ proptest! {
         let mut sheet = Sheet::new();
         sheet.insert_as(10, InsertFlags::default(), &header, b"x").unwrap();
         prop_assert_eq!(sheet.row(1).row.header(), header);
-        prop_assert_eq!((sheet.last_payload().len(), sheet.page().check_digest()), (10 + 24, Ok(())));
+        prop_assert_eq!((sheet.last_payload().len(), sheet.page().check_digest()), (10 + 20, Ok(())));
     }
 
     #[test]
