@@ -123,9 +123,9 @@ fn refuse(refusal: Refusal, failure: &mut sys::TM_FailureData, busy: TM_Result::
 /// `crosscheck` is null or valid.
 #[inline]
 unsafe fn terms(command: sys::CommandId, crosscheck: sys::Snapshot, wait: bool) -> Terms {
-    // SAFETY: by the caller's promise.
     Terms {
         command,
+        // SAFETY: by the caller's promise.
         crosscheck: unsafe { Snapshot::from_raw(crosscheck) },
         patience: if wait { Patience::Wait } else { Patience::Skip },
     }

@@ -33,7 +33,6 @@ pub(super) struct Scan {
     pub kind: Kind,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it lives in core's memory, where nothing may own a box")]
 pub(super) enum Kind {
     InOrder(Sequential, RangeInclusive<Tid>),
     /// A bitmap or analyze scan, whose pages core chooses.

@@ -132,10 +132,10 @@ impl Bulk {
 }
 
 fn extension_waiters(relation: Relation) -> u32 {
-    // SAFETY: the relation is open.
     if relation.is_private() {
         0
     } else {
+        // SAFETY: the relation is open.
         unsafe { call!(RelationExtensionLockWaiterCount(relation.as_ptr())) as u32 }
     }
 }

@@ -70,11 +70,12 @@ pub fn for_each_record(range: Range<Lsn>, mut visit: impl FnMut(&Decoded)) {
         if call!(XLogFindNextRecord(state, range.start)) == 0 {
             return reader.expect_end(range.start, ptr::null());
         }
-        while (*state).EndRecPtr < range.end {
+        let position = || (*state).EndRecPtr;
+        while position() < range.end {
             check_for_interrupts();
             let mut reason = ptr::null_mut();
             if call!(XLogReadRecord(state, &raw mut reason)).is_null() {
-                return reader.expect_end((*state).EndRecPtr, reason);
+                return reader.expect_end(position(), reason);
             }
             if (*state).ReadRecPtr < range.end {
                 visit(&Decoded::from_raw(state));

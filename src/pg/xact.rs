@@ -171,8 +171,8 @@ impl Transactions for Xacts {
 
     #[inline]
     fn inserting_command(&self, row: &Header) -> CommandId {
-        // SAFETY: it reads the header, whose combined command this backend made.
         if row.has(info::COMBO_CID) {
+            // SAFETY: it reads the header, whose combined command this backend made.
             unsafe { raw::HeapTupleHeaderGetCmin(CoreHeader::new(row).as_ptr()) }
         } else {
             row.command
@@ -181,8 +181,8 @@ impl Transactions for Xacts {
 
     #[inline]
     fn deleting_command(&self, row: &Header) -> CommandId {
-        // SAFETY: as above.
         if row.has(info::COMBO_CID) {
+            // SAFETY: as above.
             unsafe { raw::HeapTupleHeaderGetCmax(CoreHeader::new(row).as_ptr()) }
         } else {
             row.command
