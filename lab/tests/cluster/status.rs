@@ -127,3 +127,17 @@ fn another_sessions_temporary_table_is_refused() {
     owner.run(&query);
     assert_eq!(cluster.connect().error(&query).message(), "cannot access temporary tables of other sessions");
 }
+
+#[test]
+fn pg_walinspect_describes_records() {
+    let cluster = Cluster::builder().start();
+    cluster.run("CREATE EXTENSION pg_walinspect; CREATE TABLE t (id int) USING wal_delta");
+    let start = cluster.insert_lsn();
+    cluster.run("INSERT INTO t VALUES (1); DELETE FROM t");
+    let described = cluster.connect().lines(&format!(
+        "SELECT record_type, split_part(description, ',', 1) FROM pg_get_wal_records_info('{start}', '{}')
+         WHERE resource_manager = 'wal_delta'",
+        cluster.flush_wal()
+    ));
+    assert_eq!(described, ["INSERT|rows: 1", "DELETE|line: 1"]);
+}
