@@ -62,3 +62,16 @@ pub fn move_to(relation: Relation, locator: &Locator) {
         call!(smgrclose(target));
     }
 }
+
+/// Writes out the pages of a table that only this backend can see, and frees their buffers.
+pub fn evict(relation: Relation) {
+    let (mut fork, mut first) = (MAIN_FORKNUM, 0);
+    // SAFETY: nobody can dirty a page between the two calls, and this backend has none pinned.
+    unsafe {
+        call!(FlushRelationBuffers(relation.as_ptr()));
+        #[cfg(feature = "pg15")]
+        call!(DropRelFileNodeBuffers(relation.smgr(), &raw mut fork, 1, &raw mut first));
+        #[cfg(not(feature = "pg15"))]
+        call!(DropRelationBuffers(relation.smgr(), &raw mut fork, 1, &raw mut first));
+    }
+}

@@ -56,7 +56,6 @@ fn big_jobs_leave_the_cache_alone() {
         ("VACUUM FREEZE big".to_owned(), "big"),
         (format!("COPY copied FROM '{}'", file.display()), "copied"),
         ("CREATE TABLE made AS TABLE big".to_owned(), "made"),
-        ("VACUUM FULL big".to_owned(), "big"),
         ("ALTER TABLE big ALTER i TYPE bigint".to_owned(), "big"),
     ];
     for (job, table) in jobs {
@@ -66,6 +65,8 @@ fn big_jobs_leave_the_cache_alone() {
         let cached = cached_pages(&mut client, table);
         assert!((1..BUFFERS / 4).contains(&cached), "{job} left {cached} pages in the cache");
     }
+    cluster.run("VACUUM FULL big");
+    assert_eq!(cached_pages(&mut cluster.connect(), "big"), 0);
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub fn copy(old: Relation, new: Relation, order: Order, limits: Limits) -> Tally
         }
     }
     copy.destination.finish();
+    // As on heap, the new copy does not stay in the cache.
+    crate::pg::files::evict(new);
     copy.tally
 }
 
