@@ -38,7 +38,7 @@ pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
         return None;
     }
     let row = page.row(lowest.line).ok()??.row;
-    if !epoch.is_fresh(&row.header()) {
+    if !epoch.is_fresh(&row.header()) || is_hot(page, pruning, epoch) {
         return None;
     }
 
@@ -57,6 +57,15 @@ pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
         to: Offset::from_bytes(to),
         len: row.bytes().len() as u16,
     })
+}
+
+/// Whether most rows have been updated since the checkpoint. Such a page does better to lose a row:
+/// that costs its index entries once, and the room then saves many prunings.
+fn is_hot(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> bool {
+    let headers =
+        pruning.survivors.iter().filter_map(|survivor| Some(page.row(survivor.line).ok()??.row.header()));
+    2 * headers.filter(|header| header.is_heap_only() && epoch.is_fresh(header)).count()
+        > pruning.survivors.len()
 }
 
 impl Pruning {
