@@ -1,5 +1,6 @@
 //! The parts of the benchmark that can be run one by one.
 
+mod large_values;
 mod loads;
 mod maintenance;
 mod redo;
@@ -37,6 +38,7 @@ const fn section(name: &'static str, about: &'static str, run: fn(&mut Bench)) -
 pub const SECTIONS: &[Section] = &[
     section("oltp", "WAL of single-row updates", |bench| updates::single_row(bench, "oltp-")),
     section("toast", "WAL of updates to large values", |bench| updates::single_row(bench, "toast-")),
+    section("large-values", "time to edit, read and replace large values", large_values::run),
     section("logical", "WAL with wal_level = logical", |bench| updates::single_row(bench, "logical-")),
     section("curve", "WAL by updates per page per checkpoint", updates::curve),
     section("bulk", "updates of every row", updates::bulk),
