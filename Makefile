@@ -181,6 +181,9 @@ bench:
 lint: lint-major
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --profile checked --workspace --exclude wal_delta --features lab/bench --all-targets -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	@# Nothing is linked, so naming any library spares compiling libFuzzer.
+	CUSTOM_LIBFUZZER_PATH=unused/libfuzzer.a $(CARGO) clippy --manifest-path fuzz/Cargo.toml --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*
 
 # Both with and without the test-only code, since each can leave something of the other unused.
