@@ -70,7 +70,9 @@ impl Workload {
     /// Replaces the server's tables with this workload's, vacuumed and analysed.
     pub fn set_up(&self, server: &Server, variant: Variant) {
         server.reset(variant);
-        server.run(
+        // Each statement is a transaction of its own. The rows of one that took its ID before any
+        // wal_delta table was touched since the checkpoint would not count as fresh.
+        server.psql(
             &self.setup.replace(":storage", &variant.storage()).replace(":rows", &self.rows.to_string()),
         );
         server.run(&format!("VACUUM ANALYZE {}", tables(server).join(", ")));
