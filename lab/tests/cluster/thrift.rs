@@ -92,7 +92,7 @@ fn pages_are_written_by_the_checkpoint_and_not_before() {
     let path = cluster.relation_path("t");
     let before = std::fs::read(&path).unwrap();
     cluster.run("UPDATE t SET n = 1 WHERE i % 500 = 0");
-    cluster.run("VACUUM t");
+    cluster.run("VACUUM (TRUNCATE off) t");
     assert!(std::fs::read(&path).unwrap() == before);
     cluster.run("CHECKPOINT");
     assert!(std::fs::read(&path).unwrap() != before);

@@ -45,8 +45,10 @@ impl<'a> Workload<'a> {
                 0 => queries.push(format!("BEGIN; {body} ROLLBACK")),
                 1 | 2 => {
                     let end = self.pick(&["COMMIT", "COMMIT", "ROLLBACK"]);
+                    // Core's subscriber cannot commit a prepared transaction that published nothing.
+                    let published = self.copy(0, 1, "NULL");
                     queries.extend([
-                        format!("BEGIN; {body} PREPARE TRANSACTION 'p'"),
+                        format!("BEGIN; {body} {published}; PREPARE TRANSACTION 'p'"),
                         format!("{end} PREPARED 'p'"),
                     ]);
                 }
