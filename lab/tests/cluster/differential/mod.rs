@@ -23,7 +23,10 @@ const HISTORY_SHOWN: usize = 60;
 type Outcome = Result<Vec<String>, String>;
 
 fn outcome(client: &mut Client, sql: &str) -> Outcome {
-    let messages = client.simple_query(sql).map_err(|error| match error.code() {
+    let answer = client.simple_query(sql);
+    // An error arrives before the failed transaction has given up its locks. This waits for that.
+    client.run("");
+    let messages = answer.map_err(|error| match error.code() {
         Some(code) if !code.code().starts_with("XX") => code.code().to_owned(),
         _ => panic!("{sql}\n{}", describe(&error)),
     })?;
