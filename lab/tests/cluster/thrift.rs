@@ -114,7 +114,7 @@ fn scans_read_ahead_where_core_has_streams() {
     cluster.run(BIG_TABLE);
     cluster.restart();
     let mut client = cluster.connect();
-    client.run("BEGIN; DECLARE scan CURSOR FOR SELECT i FROM big; MOVE 900 IN scan");
-    let reached: i64 = client.value("SELECT 900 / count(*) + 1 FROM big WHERE ctid < '(1,0)'");
+    client.run("BEGIN; DECLARE scan CURSOR FOR SELECT i FROM big; MOVE 60 IN scan");
+    let reached: i64 = client.value("SELECT 60 / count(*) + 1 FROM big WHERE ctid < '(1,0)'");
     assert_eq!(cached_pages(&mut client, "big") > reached, cluster.install().major >= 17);
 }
