@@ -10,7 +10,7 @@ use crate::support::older_install;
 #[test]
 fn a_drained_slot_survives_pg_upgrade() {
     let Some(older) = older_install(17) else { return };
-    let mut old = Twins::on(server().set("autovacuum", "off").install(older).start(), workload::SCHEMA);
+    let mut old = Twins::on(server().install(older).start(), workload::SCHEMA);
     let mut new = Twins { cluster: server().set("default_table_access_method", "heap").init() };
     let folder = old.cluster.dir().to_owned();
     let mut workload = Workload::new(&folder);
@@ -27,7 +27,7 @@ fn a_drained_slot_survives_pg_upgrade() {
     old.cluster.start();
     old.connect("twin").run("UPDATE keyed SET n = n + 1 WHERE id > 0");
     old.changes();
-    // Records that change no row do not count as unread. A commit does, as of truncation or analysis.
+    // Records that change no row do not count as unread. A commit does, as of a truncation.
     old.run(&["VACUUM (FREEZE, SKIP_DATABASE_STATS, TRUNCATE off) keyed"]);
     old.cluster.stop();
     new.cluster.pg_upgrade(&old.cluster).run();
