@@ -127,10 +127,6 @@ fn commit(
         let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
         let overtaken = || !change.epoch.covers(xlog::redo_pointer());
         let imaged = moves && overtaken();
-        #[cfg(feature = "pg_test")]
-        if moves {
-            crate::pg::pause::point("move_chosen");
-        }
         let first = BlockRef {
             id: block::MAIN,
             page: main,
