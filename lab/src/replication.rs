@@ -19,6 +19,13 @@ impl Cluster {
         backup
     }
 
+    /// A copy of this stopped or killed cluster, file for file.
+    pub fn copy(&self) -> Cluster {
+        let copy = Cluster::empty(self.install().clone());
+        Command::new("cp").args(["-R", "-L", "-p"]).arg(self.data_dir()).arg(copy.data_dir()).run();
+        copy
+    }
+
     /// A `pg_upgrade` command that fills this new cluster from `old`. Both must be stopped.
     pub fn pg_upgrade(&self, old: &Cluster) -> Command {
         let mut command = self.tool("pg_upgrade");

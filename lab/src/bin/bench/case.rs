@@ -4,13 +4,15 @@ use std::cell::OnceCell;
 use std::io::IsTerminal;
 use std::time::Instant;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
+use crate::pgbench::Pace;
 use crate::report::{CaseResult, Goal, Report};
 use crate::server::Compression;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Variant {
     Heap,
@@ -96,6 +98,10 @@ impl<'a> Bench<'a> {
         self.options.seconds.unwrap_or(self.size(full, 1))
     }
 
+    pub fn pace(&self, clients: usize, full_seconds: u32) -> Pace {
+        Pace { clients, seconds: self.seconds(full_seconds), rate: self.options.rate }
+    }
+
     /// Whether `--case` lets this case run. Ask before a costly set-up.
     pub fn wants(&self, name: &str) -> bool {
         name.contains(&self.options.case)
@@ -137,9 +143,12 @@ impl Case<'_, '_> {
     /// Runs and prints the case. Each round starts one variant later, so that none always follows another's
     /// leftovers from the same position.
     pub fn run(mut self, mut trial: impl FnMut(Variant) -> Sample) {
-        if !self.bench.wants(&self.result.name) {
+        let chosen = &self.bench.options.variants;
+        self.variants.retain(|variant| chosen.is_empty() || chosen.contains(variant));
+        if !self.bench.wants(&self.result.name) || self.variants.is_empty() {
             return;
         }
+        self.goals.retain(|goal| goal.variants().all(|variant| self.variants.contains(&variant)));
         // Sections ask for more than three rounds only where a round is short.
         let quick_rounds = if self.rounds > 3 { 2 } else { 1 };
         let rounds = self.bench.options.rounds.unwrap_or(self.bench.size(self.rounds, quick_rounds));

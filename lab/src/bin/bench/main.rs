@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
-use crate::case::Bench;
+use crate::case::{Bench, Variant};
 use crate::sections::SECTIONS;
 
 /// Measures wal_delta against heap on throwaway clusters of the installation that PG_CONFIG names.
@@ -29,6 +29,9 @@ pub struct Options {
     /// Run only the cases whose names contain this text
     #[arg(long, default_value = "")]
     case: String,
+    /// Run only these variants; goals that need another are left out
+    #[arg(long, value_delimiter = ',')]
+    variants: Vec<Variant>,
     /// Small tables and short runs: shows that a section works, and proves no goal
     #[arg(long)]
     quick: bool,
@@ -38,6 +41,9 @@ pub struct Options {
     /// How long each run of pgbench or sysbench lasts
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
+    /// Hold pgbench to this many transactions a second, so that all variants do the same work
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rate: Option<u32>,
     /// Keep WAL under this directory; on a device of its own, the device's counters are WAL's alone
     #[arg(long)]
     wal_dir: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! Driving pgbench.
 
+use std::fmt::{self, Display};
 use std::fs;
 use std::process::Command;
 
@@ -68,13 +69,30 @@ pub struct Timed {
     pub transactions: Vec<Transaction>,
 }
 
+/// How long, and how hard, to run TPC-B.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub clients: usize,
+    pub seconds: u32,
+    /// Transactions per second; without it, as many as the server takes.
+    pub rate: Option<u32>,
+}
+
+impl Display for Pace {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} s", self.seconds)?;
+        self.rate.map_or(Ok(()), |rate| write!(f, " at {rate} a second"))
+    }
+}
+
 /// Runs TPC-B for a fixed time.
-pub fn run_timed(server: &Server, clients: usize, seconds: u32) -> Timed {
+pub fn run_timed(server: &Server, Pace { clients, seconds, rate }: Pace) -> Timed {
     let logs = server.create_dir("latencies");
     let threads =
         clients.min(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)));
     let mut pgbench = command(server);
     pgbench.args([format!("--client={clients}"), format!("--jobs={threads}"), format!("--time={seconds}")]);
+    pgbench.args(rate.map(|rate| format!("--rate={rate}")));
     let output = pgbench.args(["--protocol=prepared", "--log", "--log-prefix=latencies/thread"]).run();
 
     let mut transactions = Vec::new();
@@ -89,7 +107,7 @@ pub fn run_timed(server: &Server, clients: usize, seconds: u32) -> Timed {
 
 fn parse(line: &str) -> Option<Transaction> {
     let fields: Vec<f64> = line.split(' ').map(|field| field.parse().ok()).collect::<Option<_>>()?;
-    let [_client, _number, microseconds, _script, second, microsecond] = fields[..] else { return None };
+    let [_client, _number, microseconds, _script, second, microsecond, ..] = fields[..] else { return None };
     Some(Transaction { ended: second + microsecond / 1e6, milliseconds: microseconds / 1e3 })
 }
 

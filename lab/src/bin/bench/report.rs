@@ -119,7 +119,9 @@ impl CaseResult {
         };
         let noise = [(Variant::HeapAgain, Variant::Heap), (Variant::WalDeltaAgain, Variant::WalDelta)]
             .into_iter()
-            .find_map(|(again, first)| ratio(self.median(&goal.metric, again)?, median(first)));
+            .find_map(|(again, first)| {
+                ratio(self.median(&goal.metric, again)?, self.median(&goal.metric, first)?)
+            });
         Verdict { measured: ratio(value, baseline), noise, holds, goal }
     }
 }
@@ -198,6 +200,11 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// The variants that must have run for a verdict.
+    pub fn variants(&self) -> impl Iterator<Item = Variant> {
+        [self.subject].into_iter().chain(self.against)
+    }
+
     pub fn at_most(metric: &str, factor: f64) -> Self {
         let (subject, against) = (Variant::WalDelta, Some(Variant::Heap));
         Self { metric: metric.to_owned(), bound: Bound::AtMost(factor), subject, against }

@@ -1,10 +1,14 @@
 //! Replaying WAL. Without page images, redo has to read the pages that it changes.
+//!
+//! Writing the WAL takes far longer than replaying it, so each variant writes it once, and each round
+//! replays a copy.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use lab::Sql;
+use lab::{Cluster, Sql};
 
-use crate::case::Bench;
+use crate::case::{Bench, Variant};
 use crate::meter::{self, TIME, Usage, WAL};
 use crate::pgbench::{self, ACCOUNT_PAGES_PER_SCALE};
 use crate::report::Goal;
@@ -13,41 +17,72 @@ use crate::server::{self, Server};
 
 const DEVICE_READS: &str = "device reads, B/op";
 
+/// A cluster that is not running, with WAL that it has yet to replay.
+struct Backlog {
+    cluster: Cluster,
+    wal: std::ops::Range<u64>,
+}
+
+#[derive(Default)]
+struct Backlogs(BTreeMap<Variant, Backlog>);
+
+impl Backlogs {
+    /// A copy that is all on the device, and the WAL that waits in it.
+    fn copy(&mut self, variant: Variant, write: impl FnOnce(Variant) -> Backlog) -> Backlog {
+        let variant = if variant == Variant::HeapAgain { Variant::Heap } else { variant };
+        let backlog = self.0.entry(variant).or_insert_with(|| {
+            let backlog = write(variant);
+            meter::flush(&backlog.cluster.data_dir());
+            backlog
+        });
+        let cluster = backlog.cluster.copy();
+        meter::flush(&cluster.data_dir());
+        cluster.set("fsync", "on");
+        Backlog { cluster, wal: backlog.wal.clone() }
+    }
+}
+
+/// It keeps no old WAL segments, which would only slow the copying.
+fn start(bench: &Bench) -> Server {
+    Server::start(bench, server::builder().set("wal_recycle", "off"))
+}
+
 pub fn recovery(bench: &mut Bench) {
     let scale = bench.size(50, 1);
     let transactions = 2 * scale * ACCOUNT_PAGES_PER_SCALE;
     let conditions =
         format!("{transactions} TPC-B transactions at scale {scale}, until connections are taken");
-    let mut server = Server::start(bench, server::builder());
+    let (mut server, mut backlogs) = (start(bench), Backlogs::default());
+    let mut crash = |variant| {
+        pgbench::set_up(&server, variant, scale);
+        let start = server.wal_position();
+        pgbench::run_counted(&server, transactions, 1);
+        let wal = start..server.flush_wal().into();
+        server.kill();
+        let cluster = server.copy();
+        server.start();
+        Backlog { cluster, wal }
+    };
     for (name, evicted, factor) in [("warm cache", false, 1.0), ("evicted cache", true, 1.25)] {
         bench.case(name, &conditions).goals([Goal::at_most(TIME, factor)]).run(|variant| {
-            pgbench::set_up(&server, variant, scale);
-            let start = server.wal_position();
-            pgbench::run_counted(&server, transactions, 1);
-            let end = u64::from(server.flush_wal());
-            server.kill();
-            meter::flush(&server.data_dir());
+            let Backlog { mut cluster, wal } = backlogs.copy(variant, &mut crash);
             if evicted {
-                meter::evict(&server.data_dir());
+                meter::evict(&cluster.data_dir());
             }
-
-            // Only the load goes without fsync.
-            server.set("fsync", "on");
             let started = Instant::now();
-            server.start();
+            cluster.start();
             let time = meter::milliseconds(started);
-            let reads = Usage::of(&server).read_from_device;
-            server.set("fsync", "off");
-            let recovered: i64 = server.value("SELECT count(*) FROM pgbench_history");
+            let reads = Usage::of(&cluster).read_from_device;
+            let recovered: i64 = cluster.value("SELECT count(*) FROM pgbench_history");
             assert_eq!(recovered.unsigned_abs(), transactions, "recovery lost transactions");
 
-            let log = server.log();
+            let log = cluster.log();
             let redo = &log[log.rfind("redo done at").expect("the server recovered")..];
             vec![
                 (TIME, time),
                 ("  redo alone", 1000.0 * pgbench::number_after(redo, "elapsed:")),
                 (DEVICE_READS, reads / transactions as f64),
-                (WAL, (end - start) as f64 / transactions as f64),
+                (WAL, (wal.end - wal.start) as f64 / transactions as f64),
             ]
         });
     }
@@ -63,39 +98,42 @@ pub fn replay(bench: &mut Bench) {
     let conditions = format!(
         "{transactions} TPC-B transactions at scale {scale} over {CHECKPOINTS} checkpoints, {buffers} buffers"
     );
-    let server = Server::start(bench, server::builder());
-    bench.case("evicted cache", &conditions).goals([Goal::at_least(TPS, 0.9)]).run(|variant| {
+    let (server, mut backlogs) = (start(bench), Backlogs::default());
+    let fall_behind = |variant| {
         pgbench::set_up(&server, variant, scale);
-        let mut standby = server.base_backup(&[]);
-        standby.set("shared_buffers", &buffers.to_string());
-        standby.set("fsync", "on");
-        standby.follow(&server);
-        standby.start();
+        let mut standby = server.standby();
         standby.catch_up(&server);
         standby.run("SELECT pg_wal_replay_pause()");
+        let start = server.wal_position();
         for seed in 1..=CHECKPOINTS {
             server.run("CHECKPOINT");
             pgbench::run_counted(&server, per_checkpoint, seed);
         }
         let end = server.flush_wal();
         standby.wait_for_query(&format!("SELECT pg_last_wal_receive_lsn() >= '{end}'"));
-        meter::flush(&server.data_dir());
-        meter::flush(&standby.data_dir());
-
+        standby.stop();
+        standby.set("primary_conninfo", "");
+        standby.set("shared_buffers", &buffers.to_string());
+        Backlog { cluster: standby, wal: start..end.into() }
+    };
+    bench.case("evicted cache", &conditions).goals([Goal::at_least(TPS, 0.9)]).run(|variant| {
+        let Backlog { cluster: mut standby, wal } = backlogs.copy(variant, fall_behind);
         let tables = standby.data_dir().join("base");
         meter::evict(&tables);
-        let mut client = standby.connect();
-        let (before, started) = (Usage::of(&standby), Instant::now());
+        let started = Instant::now();
         let replay = || {
-            client.run("SELECT pg_wal_replay_resume()");
+            standby.start();
+            let mut client = standby.connect();
             // Not `wait_for_replay`, whose patience a slow disk would outlast.
-            while client.value(&format!("SELECT pg_last_wal_replay_lsn() < '{end}'")) {
+            while client.value(&format!("SELECT pg_last_wal_replay_lsn() - '0/0' < {}", wal.end)) {
                 std::thread::sleep(Duration::from_millis(10));
             }
             started.elapsed().as_secs_f64()
         };
         let seconds = meter::repeat_during(Duration::from_millis(100), || meter::evict(&tables), replay);
-        let reads = Usage::of(&standby).read_from_device - before.read_from_device;
-        vec![(TPS, transactions / seconds), (DEVICE_READS, reads / transactions)]
+        vec![
+            (TPS, transactions / seconds),
+            (DEVICE_READS, Usage::of(&standby).read_from_device / transactions),
+        ]
     });
 }

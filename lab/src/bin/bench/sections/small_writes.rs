@@ -2,7 +2,7 @@
 
 use crate::case::{Bench, Sample, Variant};
 use crate::meter::{self, Usage, WAL};
-use crate::pgbench;
+use crate::pgbench::{self, Pace};
 use crate::report::Goal;
 use crate::sections::throughput::{SERVER_CPU, TPS};
 use crate::server::{self, Server};
@@ -13,9 +13,9 @@ const DEVICE_WRITTEN: &str = "WAL's device written, B/op";
 const DEVICE_READ: &str = "WAL's device read, B/op";
 
 pub fn run(bench: &mut Bench) {
-    let (scale, seconds) = (bench.size(32, 2), bench.seconds(20));
+    let (scale, pace) = (bench.size(32, 2), bench.pace(1, 20));
     let mut builder = server::builder().set("fsync", "on");
-    let mut conditions = format!("scale {scale}, {seconds} s, {} tables", lab::access_method());
+    let mut conditions = format!("scale {scale}, {pace}, {} tables", lab::access_method());
     if lab::access_method() == "heap" {
         // Heap's commits just after a checkpoint are not small ones.
         builder = builder.set("full_page_writes", "off");
@@ -37,17 +37,17 @@ pub fn run(bench: &mut Bench) {
         case.goals(goals.filter(|_| clients <= 4)).run(|variant| {
             server.set_small_writes(variant == Variant::SmallWrites);
             server.restart();
-            trial(&server, clients, seconds)
+            trial(&server, Pace { clients, ..pace })
         });
     }
 }
 
-fn trial(server: &Server, clients: usize, seconds: u32) -> Sample {
+fn trial(server: &Server, pace: Pace) -> Sample {
     meter::flush(&server.data_dir());
     let device = server.device_of("pg_wal");
     let (wal_before, usage_before, traffic_before) =
         (server.wal_position(), Usage::of(server), device.traffic());
-    let run = pgbench::run_timed(server, clients, seconds);
+    let run = pgbench::run_timed(server, pace);
     let (traffic, usage) = (device.traffic(), Usage::of(server));
 
     let mut totals = vec![

@@ -6,7 +6,7 @@ use lab::{Cluster, Run};
 
 use crate::case::{Bench, Sample, Variant};
 use crate::meter::{self, Usage, WAL};
-use crate::pgbench::{self, Transaction, number_after, slowest_percent};
+use crate::pgbench::{self, Pace, Transaction, number_after, slowest_percent};
 use crate::relay::Relay;
 use crate::report::Goal;
 use crate::server::{self, Server};
@@ -34,9 +34,9 @@ fn with_costs(server: &Server, load: impl FnOnce() -> (Sample, f64)) -> Sample {
     sample
 }
 
-fn tpcb(server: &Server, clients: usize, seconds: u32) -> Sample {
+fn tpcb(server: &Server, pace: Pace) -> Sample {
     with_costs(server, || {
-        let run = pgbench::run_timed(server, clients, seconds);
+        let run = pgbench::run_timed(server, pace);
         // The run begins at a checkpoint, however long that took.
         let mut starts = server.checkpoint_starts();
         starts.extend(run.transactions.iter().map(|it| it.ended).reduce(f64::min));
@@ -53,27 +53,30 @@ fn tpcb(server: &Server, clients: usize, seconds: u32) -> Sample {
 
 fn compare_tpcb(bench: &mut Bench, scale: u64, checkpoints: &str, client_counts: &[usize], seconds: u32) {
     let server = start(bench, checkpoints);
-    let conditions = format!("scale {scale}, {seconds} s, checkpoint_timeout {checkpoints}");
     for &clients in client_counts {
+        let pace = bench.pace(clients, seconds);
+        let conditions = format!("scale {scale}, {pace}, checkpoint_timeout {checkpoints}");
         let goals = [Goal::at_least(TPS, 1.0), Goal::at_most(SLOWEST_AFTER_CHECKPOINT, 1.0)];
-        let case = bench.case(&format!("clients={clients}"), &conditions).goals(goals);
+        let case = bench
+            .case(&format!("clients={clients}"), &conditions)
+            .goals(goals.into_iter().filter(|_| pace.rate.is_none()));
         case.run(|variant| {
             pgbench::set_up(&server, variant, scale);
-            tpcb(&server, clients, seconds)
+            tpcb(&server, pace)
         });
     }
 }
 
 pub fn pgbench(bench: &mut Bench) {
-    compare_tpcb(bench, bench.size(50, 1), "30s", &[1, 8, 32], bench.seconds(120));
+    compare_tpcb(bench, bench.size(50, 1), "30s", &[1, 8, 32], 120);
 }
 
 pub fn long_checkpoints(bench: &mut Bench) {
-    compare_tpcb(bench, bench.size(300, 1), "15min", &[8], bench.seconds(30 * 60));
+    compare_tpcb(bench, bench.size(300, 1), "15min", &[8], 30 * 60);
 }
 
 pub fn slow_standby(bench: &mut Bench) {
-    let (scale, seconds) = (bench.size(50, 1), bench.seconds(120));
+    let (scale, pace) = (bench.size(50, 1), bench.pace(8, 120));
     let server = start(bench, "30s");
     // The set-up's own commits must not wait for a standby that does not exist yet.
     let wait_for_standby = |names| {
@@ -81,7 +84,7 @@ pub fn slow_standby(bench: &mut Bench) {
         server.reload();
     };
     let goals = [Goal::at_least(TPS, 4.0), Goal::at_least(TPS, 1.0).against(Variant::TunedHeap)];
-    let conditions = format!("scale {scale}, {seconds} s, checkpoint_timeout 30s");
+    let conditions = format!("scale {scale}, {pace}, checkpoint_timeout 30s");
     bench.case("clients=8", &conditions).goals(goals).run(|variant| {
         pgbench::set_up(&server, variant, scale);
         let _standby = standby_behind_relay(&server, 10e6);
@@ -89,7 +92,7 @@ pub fn slow_standby(bench: &mut Bench) {
         server.wait_for_query(
             "SELECT bool_or(sync_state = 'sync' AND state = 'streaming') FROM pg_stat_replication",
         );
-        let sample = tpcb(&server, 8, seconds);
+        let sample = tpcb(&server, pace);
         wait_for_standby("");
         sample
     });
