@@ -41,7 +41,8 @@ pub enum Column {
 pub struct Cursor<'a> {
     bytes: &'a [u8],
     stored: usize,
-    has_nulls: bool,
+    /// The null bitmap and what follows it, or nothing.
+    nulls: &'a [u8],
     index: usize,
     at: usize,
 }
@@ -50,8 +51,9 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn new(row: Row<'a>) -> Cursor<'a> {
         let header = row.header();
-        let (stored, has_nulls) = (header.columns().into(), header.has(info::HAS_NULL));
-        Cursor { bytes: row.bytes(), stored, has_nulls, index: 0, at: header.data_at.into() }
+        let nulls = if header.has(info::HAS_NULL) { row.body() } else { &[] };
+        let (stored, at) = (header.columns().into(), header.data_at.into());
+        Cursor { bytes: row.bytes(), stored, nulls, index: 0, at }
     }
 
     #[inline(always)]
@@ -61,14 +63,28 @@ impl<'a> Cursor<'a> {
         if index >= self.stored {
             return Column::Absent;
         }
-        if self.has_nulls
-            && self.bytes.get(HEADER_SIZE + index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 0)
-        {
+        if self.is_null(index) {
             return Column::Null;
         }
         let found = self.measure(layout).filter(|range| range.end <= self.bytes.len());
         self.at = found.as_ref().map_or(self.bytes.len(), |range| range.end);
         found.map_or(Column::Malformed, Column::At)
+    }
+
+    #[inline(always)]
+    fn is_null(&self, index: usize) -> bool {
+        self.nulls.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 0)
+    }
+
+    /// Passes a stored column and gives its start. Unlike [`Cursor::step`], it may run past the row's end.
+    #[inline(always)]
+    fn pass(&mut self, index: usize, layout: Layout) -> Option<usize> {
+        if self.is_null(index) {
+            return None;
+        }
+        let place = self.measure(layout)?;
+        self.at = place.end;
+        Some(place.start)
     }
 
     #[inline(always)]
@@ -101,12 +117,12 @@ impl<'a> Cursor<'a> {
 pub fn anchors(old: Row<'_>, new: Row<'_>, layouts: impl Iterator<Item = Layout>, out: &mut Vec<Anchor>) {
     let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
     let mut shift = 0;
-    for layout in layouts {
-        if let (Column::At(from), Column::At(to)) = (in_old.step(layout), in_new.step(layout))
-            && to.start.wrapping_sub(from.start) != shift
+    for (index, layout) in layouts.take(in_old.stored.min(in_new.stored)).enumerate() {
+        if let (Some(from), Some(to)) = (in_old.pass(index, layout), in_new.pass(index, layout))
+            && to.wrapping_sub(from) != shift
         {
-            shift = to.start.wrapping_sub(from.start);
-            out.push(Anchor { source: from.start - HEADER_SIZE, target: to.start - HEADER_SIZE });
+            shift = to.wrapping_sub(from);
+            out.push(Anchor { source: from - HEADER_SIZE, target: to - HEADER_SIZE });
         }
     }
 }

@@ -7,6 +7,7 @@ mod compare;
 mod decode;
 mod encode;
 mod format;
+mod in_place;
 mod index;
 mod writer;
 

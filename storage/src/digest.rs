@@ -3,6 +3,7 @@
 use crate::ids::Line;
 use crate::page::Stored;
 use crate::tuple::{Header, info};
+use crate::word;
 
 const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f];
 
@@ -30,7 +31,7 @@ pub fn of_row(line: Line, header: &Header, body: &[u8]) -> u16 {
         }
     }
     let mut state = rest.iter().fold(lanes[0], |state, word| mix(state, u64::from_le_bytes(*word)));
-    state = mix(state, tail.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    state = mix(state, word::at(body.len() - tail.len(), body));
     state = lanes[1..].iter().fold(state, |state, &lane| mix(state, lane));
     ((state ^ state >> 32).wrapping_mul(SEEDS[1]) >> 48) as u16
 }

@@ -31,4 +31,5 @@ pub mod tuple;
 pub mod vacuum;
 pub mod verify;
 pub mod visibility;
+mod word;
 pub mod xact;

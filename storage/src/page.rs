@@ -121,12 +121,12 @@ impl Pointer {
 
 #[inline(always)]
 pub(crate) fn get_u16(bytes: &PageBytes, at: usize) -> u16 {
-    u16::from_le_bytes([bytes[at], bytes[at + 1]])
+    u16::from_le_bytes(bytes[at..at + 2].as_chunks().0[0])
 }
 
 #[inline(always)]
 fn get_u32(bytes: &PageBytes, at: usize) -> u32 {
-    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+    u32::from_le_bytes(bytes[at..at + 4].as_chunks().0[0])
 }
 
 /// The LSN in the header of any PostgreSQL page.
@@ -138,6 +138,11 @@ pub fn lsn(bytes: &PageBytes) -> Lsn {
 /// The checksum stored in the header of any PostgreSQL page.
 pub fn stored_checksum(bytes: &PageBytes) -> u16 {
     get_u16(bytes, at::CHECKSUM)
+}
+
+#[inline(always)]
+pub fn has_flag(bytes: &PageBytes, flag: Flag) -> bool {
+    get_u16(bytes, at::FLAGS) & flag as u16 != 0
 }
 
 pub fn is_zero(bytes: &PageBytes) -> bool {
@@ -164,20 +169,20 @@ impl<'a> Page<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
         let (lower, upper) = (usize::from(get_u16(bytes, at::LOWER)), get_u16(bytes, at::UPPER));
-        let sound = get_u16(bytes, at::MAGIC) == MAGIC
-            && bytes[at::VERSION] == VERSION
+        // Rotating takes a remainder to the top, where it fails the comparison.
+        let lines = (lower.wrapping_sub(PAGE_HEADER_SIZE) as u32).rotate_right(LINE_SIZE.ilog2());
+        let sound = get_u32(bytes, at::MAGIC) << 8 == (u32::from(MAGIC) | u32::from(VERSION) << 16) << 8
             && usize::from(get_u16(bytes, at::SPECIAL)) == SPECIAL
-            && (PAGE_HEADER_SIZE..=PAGE_HEADER_SIZE + usize::from(MAX_LINES) * LINE_SIZE).contains(&lower)
-            && lower.is_multiple_of(LINE_SIZE)
-            && (lower..=SPECIAL).contains(&usize::from(upper))
-            && upper.is_multiple_of(8);
+            && lines <= u32::from(MAX_LINES)
+            && usize::from(upper.rotate_right(3)) <= SPECIAL / 8
+            && lower <= usize::from(upper);
         if !sound {
             return match Self::unusual(bytes) {
                 None => Ok(Page { bytes, lines: 0, upper: SPECIAL as u16 }),
                 Some(damage) => Err(damage),
             };
         }
-        Ok(Page { bytes, lines: ((lower - PAGE_HEADER_SIZE) / LINE_SIZE) as Line, upper })
+        Ok(Page { bytes, lines: lines as Line, upper })
     }
 
     #[cold]
@@ -220,7 +225,7 @@ impl<'a> Page<'a> {
 
     #[inline(always)]
     pub fn has(&self, flag: Flag) -> bool {
-        get_u16(self.bytes, at::FLAGS) & flag as u16 != 0
+        has_flag(self.bytes, flag)
     }
 
     /// A hint: the oldest transaction whose end may leave something to prune.
@@ -272,6 +277,14 @@ impl<'a> Page<'a> {
     #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = Result<Stored<'a>, Damage>> + use<'a> {
         Rows { page: *self, line: 0 }
+    }
+
+    /// The length of the longest row, or 0. Line pointers without a row have no length.
+    pub fn longest_row_len(&self) -> usize {
+        let pointers = self.bytes[PAGE_HEADER_SIZE..].as_chunks::<LINE_SIZE>().0.iter();
+        // Signed, because baseline x86-64 can compare only those several at a time.
+        let lens = pointers.take(self.lines.into()).map(|word| (u32::from_le_bytes(*word) >> 17) as i16);
+        lens.fold(0, i16::max) as usize
     }
 
     /// The average length of the rows, if there are any.

@@ -112,8 +112,10 @@ impl Space {
 
     #[inline(always)]
     fn seek_line(&mut self, page: &Page<'_>, first: Line) {
-        let free = (first..self.lines + 1).find(|&line| page.pointer(line) == Pointer::Unused);
-        self.next_line = free.unwrap_or(self.lines + 1);
+        self.next_line = first.min(self.lines + 1);
+        while self.next_line <= self.lines && page.pointer(self.next_line) != Pointer::Unused {
+            self.next_line += 1;
+        }
     }
 
     /// Rows are disjoint exactly if their starts and ends alternate, so two bitmaps sort them.
@@ -215,11 +217,7 @@ impl Space {
         if self.is_ample(len) || self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
         }
-        let lens = (1..page.lines() + 1).map(|line| match page.pointer(line) {
-            Pointer::Row { len, .. } => usize::from(len),
-            _ => 0,
-        });
-        lens.fold(self.largest_taken, usize::max).clamp(len, 2 * len)
+        page.longest_row_len().max(self.largest_taken).clamp(len, 2 * len)
     }
 
     /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count

@@ -41,7 +41,7 @@ pub mod info2 {
 /// Rounds a size up to the alignment of rows.
 #[inline(always)]
 pub const fn aligned(size: usize) -> usize {
-    size.next_multiple_of(8)
+    (size + 7) & !7
 }
 
 /// A copy of a row's header.

@@ -11,7 +11,7 @@ pub fn decode(source: &[u8], delta: &[u8], out: &mut [u8]) -> Result<(), DeltaEr
 }
 
 /// Fills `out` with the target's bytes from `offset` on, given the source's bytes from `source_offset` on.
-#[inline]
+#[inline(always)]
 pub(crate) fn decode_window(
     source: &[u8],
     source_offset: usize,

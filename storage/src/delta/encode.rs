@@ -5,17 +5,18 @@
 
 use std::ops::Range;
 
-use super::compare::{Differences, common_prefix, common_suffix};
+use super::compare::{Differences, common_prefix, common_suffix, first_uniform_word};
 use super::format::GROUP;
+use super::in_place::InPlace;
 use super::index::{self, Index, WINDOW};
 use super::writer::{TooLong, Writer};
 
 /// A shorter match costs as much as its bytes.
 const MIN_COPY: usize = 4;
 /// After this many equal bytes, a copy is cheaper than more masks.
-const CALM: usize = 3 * GROUP;
+pub(super) const CALM: usize = 3 * GROUP;
 /// A group with this many changed bytes gains nothing from a mask, and suggests that the alignment is lost.
-const NOISY: usize = GROUP - 1;
+pub(super) const NOISY: usize = GROUP - 1;
 /// A group with at most this many changed bytes suggests that the alignment holds again.
 const SIMILAR: usize = GROUP / 2;
 /// Fewer unmatched bytes than this are not worth hashing the source for.
@@ -52,15 +53,38 @@ impl Anchor {
 #[derive(Debug, Default)]
 pub struct Encoder {
     index: Index,
+    in_place: InPlace,
 }
 
 impl Encoder {
+    /// False only if [`Self::encode`] would find no delta. It is much quicker.
+    #[inline(always)]
+    pub fn may_gain(source: &[u8], target: &[u8]) -> bool {
+        !source.is_empty() || first_uniform_word(target).is_some()
+    }
+
     /// Appends a delta to `out` if there is one shorter than `target`, and says whether there was.
     ///
     /// With an empty `source` it only looks for runs. `anchors` ascend. They are hints: wrong ones cost bytes,
     /// never correctness.
+    #[inline(always)]
     pub fn encode(&mut self, source: &[u8], target: &[u8], anchors: &[Anchor], out: &mut Vec<u8>) -> bool {
-        !target.is_empty() && self.encode_within(source, target, anchors, target.len() - 1, out)
+        if target.is_empty() {
+            return false;
+        }
+        source.len() == target.len() && anchors.is_empty() && self.encode_in_place(source, target, out)
+            || self.encode_within(source, target, anchors, target.len() - 1, out)
+    }
+
+    #[inline(never)]
+    fn encode_in_place(&mut self, source: &[u8], target: &[u8], out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        let done = self.in_place.encode(&source[..target.len()], target, out).is_some()
+            && out.len() - start < target.len();
+        if !done {
+            out.truncate(start);
+        }
+        done
     }
 
     /// As [`Self::encode`], for a delta of at most `limit` bytes.
@@ -124,7 +148,9 @@ impl<'a> Matcher<'a> {
             let usable =
                 anchor.source <= ends.source && (previous.target..ends.target).contains(&anchor.target);
             if usable && anchor.shift() != previous.shift() {
-                self.advance_to(anchor)?;
+                if !self.copy_short_column(anchor)? {
+                    self.advance_to(anchor)?;
+                }
                 previous = anchor;
             }
         }
@@ -133,6 +159,21 @@ impl<'a> Matcher<'a> {
             self.writer.copy(self.at..ends.target, self.shift)?;
         }
         self.writer.finish()
+    }
+
+    /// [`Self::advance_to`] for the rows with most anchors, where at most a word lies between two and is equal.
+    #[inline(always)]
+    fn copy_short_column(&mut self, anchor: Anchor) -> Result<bool, TooLong> {
+        let (len, old, new) = (anchor.target - self.at, self.facing(self.at), &self.target[self.at..]);
+        let (MIN_COPY..=GROUP, Some(old), Some(new)) = (len, old.first_chunk(), new.first_chunk()) else {
+            return Ok(false);
+        };
+        if (u64::from_le_bytes(*old) ^ u64::from_le_bytes(*new)) << (8 * (GROUP - len)) != 0 {
+            return Ok(false);
+        }
+        self.writer.copy(self.at..anchor.target, self.shift)?;
+        (self.at, self.known, self.shift) = (anchor.target, 0, anchor.shift());
+        Ok(true)
     }
 
     /// Deals with the target up to `anchor`, less the bytes just before it that match at its shift.

@@ -19,7 +19,7 @@ pub(super) const MASKED: Tag = Tag { bits: 0xc0, max: 0x1f };
 pub(super) const FILL: Tag = Tag { bits: 0xe0, max: 0x1f };
 
 impl Tag {
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(self, len: usize, out: &mut Vec<u8>) {
         match len.checked_sub(self.max.into()) {
             None => out.push(self.bits | len as u8),
@@ -81,7 +81,7 @@ impl<'a> Parser<'a> {
         Self { rest: delta, at: 0, shift: 0, target_len }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_operation(&mut self) -> Result<Option<Operation<'a>>, DeltaError> {
         let (len, content) = match self.rest.first() {
             None if self.at == self.target_len => return Ok(None),
@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
         Ok((zigzag >> 1) as isize ^ -((zigzag & 1) as isize))
     }
 
-    #[inline]
+    #[inline(always)]
     fn length(&mut self, tag: Tag) -> Result<usize, DeltaError> {
         let mut len = usize::from(self.byte()? & tag.max);
         if len == usize::from(tag.max) {

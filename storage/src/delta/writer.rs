@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::compare::{Differences, common_prefix, find_run};
 use super::format::{COPY, FILL, GROUP, JUMP, LITERAL, MASKED, put_signed};
+use crate::word;
 
 /// The delta would pass its limit.
 pub(super) struct TooLong;
@@ -26,7 +27,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The target's bytes in `range` equal the source's at `shift`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy(&mut self, range: Range<usize>, shift: isize) -> Result<(), TooLong> {
         self.unmatched_until(range.start)?;
         let implied = range.end == self.target.len();
@@ -83,7 +84,7 @@ impl<'a> Writer<'a> {
         self.unmatched_until(self.target.len())
     }
 
-    #[inline]
+    #[inline(always)]
     fn jump(&mut self, shift: isize, len: usize) {
         JUMP.put(len, self.out);
         put_signed(shift - self.shift, self.out);
@@ -119,6 +120,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn reserve(&self, len: usize) -> Result<(), TooLong> {
         if self.out.len() + len <= self.max_len { Ok(()) } else { Err(TooLong) }
     }
@@ -128,13 +130,10 @@ impl<'a> Writer<'a> {
 fn write_groups(old: &[u8], new: &[u8], out: &mut [u8]) {
     let mut written = 0;
     for offset in (0..new.len()).step_by(GROUP) {
-        let mut mask = Differences::at(offset, old, new).mask();
-        out[written] = mask;
-        written += 1;
-        while mask != 0 {
-            out[written] = new[offset + mask.trailing_zeros() as usize];
+        let (differences, word) = (Differences::at(offset, old, new), word::at(offset, new));
+        for byte in [differences.mask()].into_iter().chain(differences.select(word)) {
+            out[written] = byte;
             written += 1;
-            mask &= mask - 1;
         }
     }
     debug_assert_eq!(written, out.len());

@@ -8,7 +8,7 @@ use crate::digest;
 use crate::ids::{Block, Offset, Xid};
 use crate::page::Page;
 use crate::space::Place;
-use crate::tuple::{Header, info};
+use crate::tuple::{Header, Row, info};
 use serde::Serialize;
 
 /// What holds for all the rows of an insert.
@@ -97,17 +97,28 @@ impl<'a> InsertWriter<'a> {
     }
 
     /// Adds a row. An invalid ctid in `header` stands for the row's own address.
-    #[inline(always)]
     pub fn push(&mut self, place: Place, header: &Header, body: &[u8], encoder: &mut Encoder) {
-        self.digest = self.digest.wrapping_add(digest::of_row(place.line, header, body));
-        self.last_line |= place.last_line;
-        self.lowest |= place.lowest;
-        Draft { place, header, body, source: &[], anchors: &[] }.encode(
-            self.implied,
-            false,
-            encoder,
-            self.out,
-        );
+        self.add(Draft { place, header, usual: false, body, source: &[], anchors: &[] }, encoder);
+    }
+
+    /// Adds a row that the record's transaction inserts. Of its header, only the shape counts.
+    #[inline(always)]
+    pub fn push_new(&mut self, place: Place, row: Row<'_>, encoder: &mut Encoder) {
+        let (given, body) = (row.header(), row.body());
+        let header = self.implied.header(place.line, given.columns(), given.infomask);
+        if header.data_at == given.data_at {
+            self.add(Draft { place, header: &header, usual: true, body, source: &[], anchors: &[] }, encoder);
+        } else {
+            self.push(place, &Header { data_at: given.data_at, ..header }, body, encoder);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, draft: Draft<'_>, encoder: &mut Encoder) {
+        self.digest = self.digest.wrapping_add(digest::of_row(draft.place.line, draft.header, draft.body));
+        self.last_line |= draft.place.last_line;
+        self.lowest |= draft.place.lowest;
+        draft.encode(self.implied, false, encoder, self.out);
     }
 
     #[inline(always)]

@@ -143,6 +143,14 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// An update's writer has the new body at hand, and need not rebuild it from the delta.
+    #[inline(always)]
+    pub fn with_body(self, body: &'a [u8]) -> Record<'a> {
+        let Record::Update(mut update) = self else { return self };
+        (update.new.body, update.uses_old) = (Body::Raw(body), false);
+        Record::Update(update)
+    }
+
     /// Whether the record frees or moves rows, so that no reader may have its page pinned.
     pub fn needs_cleanup_lock(&self) -> bool {
         match self {

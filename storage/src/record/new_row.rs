@@ -78,7 +78,7 @@ pub(super) struct Implied {
 
 impl Implied {
     #[inline(always)]
-    fn header(self, line: Line, columns: u16, shape: u16) -> Header {
+    pub fn header(self, line: Line, columns: u16, shape: u16) -> Header {
         let mut header = Header::with_shape(columns, shape);
         header.raw_xmin = self.xid;
         header.ctid = Tid { block: self.block, line };
@@ -195,11 +195,14 @@ impl Extra {
     }
 }
 
-/// A row to log. Its header's command is left out, and an invalid ctid stands for its own address.
+/// A row to log.
 #[derive(Clone, Copy)]
 pub(super) struct Draft<'a> {
     pub place: Place,
+    /// Its command is left out, and an invalid ctid stands for the row's own address.
     pub header: &'a Header,
+    /// The caller knows that the header is the one that the record implies.
+    pub usual: bool,
     pub body: &'a [u8],
     pub source: &'a [u8],
     pub anchors: &'a [Anchor],
@@ -211,23 +214,35 @@ impl Draft<'_> {
     pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let Place { line, offset, .. } = self.place;
         let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
-        let usual = implied.header(line, columns, shape);
-        let ctid = if self.header.ctid == Tid::INVALID { usual.ctid } else { self.header.ctid };
-        let extra = Extra::between(usual, &Header { command: 0, ctid, ..*self.header });
+        let extra = || {
+            let usual = implied.header(line, columns, shape);
+            let ctid = if self.header.ctid == Tid::INVALID { usual.ctid } else { self.header.ctid };
+            Extra::between(usual, &Header { command: 0, ctid, ..*self.header })
+        };
+        debug_assert!(!self.usual || extra() == Extra::None);
+        let extra = if self.usual { Extra::None } else { extra() };
 
         let len = (HEADER_SIZE + self.body.len()) as u32;
-        out.extend(Pack::default().line(line).field(offset.units(), Offset::BITS).field(len, LEN_BITS).u32());
-        let form_at = out.len();
-        out.extend([0, 0]);
-        extra.encode(out);
-        let is_delta = self.encode_body(last, encoder, out);
+        let [a, b, c, d] =
+            Pack::default().line(line).field(offset.units(), Offset::BITS).field(len, LEN_BITS).u32();
         let form = Pack::default().field(columns.into(), COLUMN_BITS).field(shape.into(), SHAPE_BITS);
-        out[form_at..form_at + 2].copy_from_slice(&form.flag(is_delta).flag(extra != Extra::None).u16());
+        let form = |is_delta| form.flag(is_delta).flag(!matches!(extra, Extra::None)).u16();
+        let [low, high] = form(false);
+        out.extend_from_slice(&[a, b, c, d, low, high]);
+        let form_end = out.len();
+        extra.encode(out);
+        let is_delta = Encoder::may_gain(self.source, self.body) && self.encode_delta(last, encoder, out);
+        if is_delta {
+            out[form_end - 2..form_end].copy_from_slice(&form(true));
+        } else {
+            out.extend_from_slice(self.body);
+        }
         is_delta
     }
 
+    /// Writes nothing unless it is shorter than the body.
     #[inline(always)]
-    fn encode_body(&self, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
+    fn encode_delta(&self, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let start = out.len();
         if !last {
             out.extend([0, 0]);
@@ -240,7 +255,6 @@ impl Draft<'_> {
             return true;
         }
         out.truncate(start);
-        out.extend_from_slice(self.body);
         false
     }
 }

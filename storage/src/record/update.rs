@@ -95,7 +95,7 @@ impl UpdatePlan<'_> {
     pub fn encode(&self, encoder: &mut Encoder, out: &mut Vec<u8>) -> Kind {
         let implied = implied(self.xid, self.block, self.heap_only);
         let mut header = Header::with_shape(self.header.columns(), self.header.infomask);
-        header.data_at = self.header.data_at;
+        let usual_data_at = std::mem::replace(&mut header.data_at, self.header.data_at);
         header.raw_xmin = self.xid;
         header.ctid = crate::ids::Tid::INVALID;
         header.infomask |= implied.infomask;
@@ -124,8 +124,17 @@ impl UpdatePlan<'_> {
         }
         let source = if self.delta.is_some() { self.old.row.body() } else { &[] };
         let anchors = self.delta.unwrap_or_default();
-        let draft = Draft { place: self.place, header: &header, body: self.body, source, anchors };
+        let usual = self.new_xmax == Xmax::NONE && header.data_at == usual_data_at;
+        let draft = Draft { place: self.place, header: &header, usual, body: self.body, source, anchors };
         let is_delta = draft.encode(implied, true, encoder, out);
         if is_delta && self.delta.is_some() { Kind::Delta } else { Kind::Update }
+    }
+
+    /// Whether redo would make the new body from what [`UpdatePlan::encode`] wrote.
+    pub fn is_rebuilt_by(&self, kind: Kind, payload: &[u8]) -> bool {
+        let source = if kind == Kind::Delta { self.old.row.body() } else { &[] };
+        let mut body = vec![0; self.body.len()];
+        let update = Update::decode(Input(payload), kind == Kind::Delta);
+        update.and_then(|update| update.new.body.expand(source, &mut body)).is_ok() && body == self.body
     }
 }

@@ -1,5 +1,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::Index;
 use wal_delta_storage::delta::{Anchor, DeltaError, Encoder, decode};
 
 use crate::samples::{Document, Random, related};
@@ -84,6 +85,21 @@ fn counters_cost_little_more_than_their_changed_bytes() {
 }
 
 #[test]
+fn every_set_of_changed_bytes_of_a_short_row_round_trips() {
+    for len in 1..=17 {
+        let source = Random(1).bytes(len);
+        for changed in 0..1u32 << len {
+            let target: Vec<_> = (0..len).map(|at| source[at] ^ (changed >> at & 1) as u8).collect();
+            let size = logged(&source, &target, &[]);
+            assert!(
+                size <= 5 + changed.count_ones() as usize || changed.count_ones() > 6,
+                "{changed:b}: {size}"
+            );
+        }
+    }
+}
+
+#[test]
 fn anchors_follow_columns_past_new_nulls() {
     let anchors: Vec<_> =
         (0..50).map(|kept| Anchor { source: 5 + 8 * kept, target: 17 + 4 * kept }).collect();
@@ -132,6 +148,18 @@ proptest! {
     fn any_edit_round_trips((source, target) in prop_oneof![related(40), related(2000)]) {
         prop_assert!(logged(&source, &target, &[]) <= target.len());
         prop_assert!(logged(&[], &target, &[]) <= target.len());
+    }
+
+    #[test]
+    fn scattered_changes_in_place_round_trip(
+        source in prop_oneof![vec(any::<u8>(), 1..20), vec(any::<u8>(), 20..2000)],
+        changes in prop_oneof![vec(any::<(Index, u8)>(), 0..6), vec(any::<(Index, u8)>(), 0..400)],
+    ) {
+        let mut target = source.clone();
+        changes.iter().for_each(|(at, byte)| target[at.index(source.len())] = *byte);
+        let size = logged(&source, &target, &[]);
+        // A few changes stand alone: a copy with a long length, and a literal.
+        prop_assert!(changes.len() > 5 || size <= 5 * changes.len(), "{size} B");
     }
 
     #[test]

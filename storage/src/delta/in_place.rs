@@ -1,0 +1,101 @@
+//! The usual update: a few bytes change in each of some columns, and nothing moves.
+//!
+//! One pass finds such changes and writes them. Any other kind is left to the general encoder.
+
+use super::compare::{Differences, common_prefix};
+use super::encode::{CALM, NOISY};
+use super::format::{COPY, GROUP, LITERAL, MASKED};
+use crate::word;
+
+/// A copy of fewer bytes than this is no cheaper than their share of a mask.
+const MIN_COPY: usize = 2;
+/// Changes that take more bytes than this may be similar values that have moved, which are worth a search.
+const BUDGET: usize = 512;
+
+/// Memory for an operation's groups, which are found before its head can be written.
+#[derive(Debug)]
+pub(super) struct InPlace(Box<[u8; BUDGET]>);
+
+impl Default for InPlace {
+    fn default() -> Self {
+        Self(Box::new([0; BUDGET]))
+    }
+}
+
+impl InPlace {
+    /// Appends a delta between two strings of one length. After `None`, what it appended is of no use.
+    #[inline(always)]
+    pub(super) fn encode(&mut self, source: &[u8], target: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let (mut at, mut budget) = (0, BUDGET);
+        loop {
+            let same = common_prefix(&source[at..], &target[at..]);
+            if at + same == target.len() {
+                return Some(());
+            }
+            if same >= MIN_COPY {
+                COPY.put(same, out);
+                at += same;
+            }
+            let mut groups = Groups { bytes: &mut self.0, written: 0, calm: 0 };
+            let len = groups.follow(&source[at..], &target[at..])?;
+            let size = groups.written - groups.calm;
+            budget = budget.checked_sub(groups.written)?;
+            let (tag, bytes) =
+                if len <= size { (LITERAL, &target[at..at + len]) } else { (MASKED, &self.0[..size]) };
+            tag.put(len, out);
+            out.extend_from_slice(bytes);
+            at += len;
+        }
+    }
+}
+
+/// Each group's mask, and the new bytes that it marks.
+struct Groups<'a> {
+    /// Of no use once more has been written than it holds.
+    bytes: &'a mut [u8; BUDGET],
+    written: usize,
+    /// How many groups at the end have no change.
+    calm: usize,
+}
+
+impl Groups<'_> {
+    /// Adds groups, of which the first has a change, up to a calm stretch. Gives the end of the last change.
+    #[inline(always)]
+    fn follow(&mut self, old: &[u8], new: &[u8]) -> Option<usize> {
+        let mut seen = 0;
+        for (old, new) in old.as_chunks().0.iter().zip(new.as_chunks().0) {
+            self.add(u64::from_le_bytes(*old), u64::from_le_bytes(*new))?;
+            seen += GROUP;
+            if self.calm == CALM / GROUP {
+                break;
+            }
+        }
+        if self.calm < CALM / GROUP && seen < new.len() {
+            self.add(word::at(seen, old), word::at(seen, new))?;
+            seen += GROUP;
+        }
+        let last = seen - (self.calm + 1) * GROUP;
+        Some(last + Differences::at(last, old, new).end())
+    }
+
+    /// `None` for a group that has changed too much to be still in its place.
+    #[inline(always)]
+    fn add(&mut self, old: u64, new: u64) -> Option<()> {
+        if old == new {
+            self.calm += 1;
+            self.push(0);
+            return Some(());
+        }
+        let (differences, start) = (Differences::between(old, new), self.written);
+        self.calm = 0;
+        self.push(differences.mask());
+        differences.select(new).for_each(|byte| self.push(byte));
+        (self.written - start <= NOISY).then_some(())
+    }
+
+    #[inline(always)]
+    fn push(&mut self, byte: u8) {
+        self.bytes[self.written % BUDGET] = byte;
+        self.written += 1;
+    }
+}

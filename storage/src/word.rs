@@ -1,0 +1,17 @@
+//! Loading bytes a word at a time, where fewer than a word may be left.
+
+/// Up to eight of `bytes` from `offset` on, padded with zeros. `offset` is at most their length.
+#[inline(always)]
+pub(crate) fn at(offset: usize, bytes: &[u8]) -> u64 {
+    let rest = &bytes[offset..];
+    if let Some(word) = rest.first_chunk() {
+        return u64::from_le_bytes(*word);
+    }
+    match (bytes.last_chunk(), rest.first_chunk(), rest.last_chunk()) {
+        (Some(&last), ..) => u64::from_le_bytes(last) >> 8 >> (56 - 8 * rest.len()),
+        (_, Some(&low), Some(&high)) => {
+            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * rest.len() - 32)
+        }
+        _ => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
