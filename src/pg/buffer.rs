@@ -1,7 +1,7 @@
 //! Pins and locks on buffers, as guards.
 
 use super::relation::Relation;
-use super::{raw, sys};
+use super::{raw, recent, sys};
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use storage::ids::{Block, Offset};
@@ -50,11 +50,23 @@ impl Pin {
         let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_NORMAL);
         // SAFETY: the relation is open, and the result is a pinned buffer with that block.
         unsafe {
-            Pin::with_block(
-                call!(ReadBufferExtended(relation.as_ptr(), fork, block, mode, strategy.0)),
-                block,
-            )
+            let buffer = call!(ReadBufferExtended(relation.as_ptr(), fork, block, mode, strategy.0));
+            recent::note(relation, block, buffer);
+            Pin::with_block(buffer, block)
         }
+    }
+
+    /// As [`Pin::read`], for a page that this backend has probably just read.
+    #[inline(always)]
+    pub fn revisit(relation: Relation, block: Block) -> Pin {
+        Pin::at_hand(relation, block).unwrap_or_else(|| Pin::read(relation, block, Strategy::NONE))
+    }
+
+    /// The page, if it can be had with no search and no I/O, and so with another page locked.
+    #[inline(always)]
+    pub fn at_hand(relation: Relation, block: Block) -> Option<Pin> {
+        // SAFETY: the buffer comes pinned, with that block.
+        recent::pin(relation, block).map(|buffer| unsafe { Pin::with_block(buffer, block) })
     }
 
     /// # Safety

@@ -3,6 +3,7 @@
 use super::buffer::{Pin, Strategy};
 use super::relation::Relation;
 use super::{raw, sys};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use storage::ids::Block;
@@ -91,28 +92,22 @@ impl Bulk {
         Strategy(unsafe { self.0.as_ref() }.strategy)
     }
 
-    /// The page that the last insert used.
-    #[inline]
-    pub fn current(self) -> Option<Pin> {
-        // SAFETY: the state is valid, and has its current buffer pinned.
+    /// Takes over the pin on the page that the last insert used.
+    #[inline(always)]
+    pub fn take_current(self) -> Option<Pin> {
+        // SAFETY: the state is valid, and owns one pin on its current buffer.
         unsafe {
-            Some(self.0.as_ref().current_buf).filter(|&buffer| buffer != 0).map(|buffer| Pin::again(buffer))
+            let buffer = std::mem::take(&mut (*self.0.as_ptr()).current_buf);
+            (buffer != 0).then(|| Pin::from_raw(buffer))
         }
     }
 
-    #[inline]
-    pub fn set_current(self, pin: &Pin) {
-        // SAFETY: the state is valid, and owns one pin on its current buffer.
-        unsafe {
-            let current = &mut (*self.0.as_ptr()).current_buf;
-            if *current != pin.id() {
-                call!(IncrBufferRefCount(pin.id()));
-                let previous = std::mem::replace(current, pin.id());
-                if previous != 0 {
-                    raw::ReleaseBuffer(previous);
-                }
-            }
-        }
+    /// Keeps the page pinned for the next insert.
+    #[inline(always)]
+    pub fn set_current(self, pin: Pin) {
+        drop(self.take_current());
+        // SAFETY: the state is valid, and now owns the pin.
+        unsafe { (*self.0.as_ptr()).current_buf = ManuallyDrop::new(pin).id() };
     }
 
     /// The next of the pages that an earlier extension added ahead.

@@ -51,7 +51,7 @@ impl<T> std::ops::Deref for BackendLocal<T> {
 
 impl<T: Default> BackendLocal<Option<Box<T>>> {
     /// Lends out a value that is kept for reuse. A nested use, or one after an error, gets a new one.
-    #[inline]
+    #[inline(always)]
     pub fn reuse<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
         let mut value = self.take().unwrap_or_default();
         let result = body(&mut value);

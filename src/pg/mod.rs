@@ -34,6 +34,7 @@ pub mod maps;
 pub mod memory;
 #[cfg(feature = "pg_test")]
 pub mod pause;
+mod recent;
 pub mod redo;
 pub mod relation;
 pub mod repack;

@@ -1,5 +1,6 @@
 //! An open table.
 
+use super::files::Locator;
 use super::{raw, sys, xlog};
 use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
@@ -70,6 +71,11 @@ impl Relation {
         self.class().relpersistence as u8 == sys::RELPERSISTENCE_PERMANENT
     }
 
+    #[inline]
+    pub fn is_temporary(self) -> bool {
+        self.class().relpersistence as u8 == sys::RELPERSISTENCE_TEMP
+    }
+
     /// Whether this transaction made the table's file.
     #[inline]
     pub fn has_new_file(self) -> bool {
@@ -103,13 +109,14 @@ impl Relation {
     }
 
     /// The fillfactor, if the table was given one.
-    #[inline]
+    #[inline(always)]
     pub fn fillfactor(self) -> Option<u8> {
         let percent = self.options()?.fillfactor;
         (percent != 100 || self.names_fillfactor()).then_some(percent as u8)
     }
 
     /// Parsed options cannot tell 100 from nothing, so the catalog is asked, once.
+    #[inline(never)]
     fn names_fillfactor(self) -> bool {
         // SAFETY: `rd_amcache` is this access method's; core frees it when the table changes.
         unsafe {
@@ -164,15 +171,15 @@ impl Relation {
         {
             // SAFETY: a descriptor has `natts` attributes.
             let columns = unsafe { (*descriptor).attrs.as_slice((*descriptor).natts as usize) };
-            columns.iter().map(|column| {
-                let align = match column.attalign as u8 {
-                    sys::TYPALIGN_INT => 4,
-                    sys::TYPALIGN_DOUBLE => 8,
-                    sys::TYPALIGN_SHORT => 2,
-                    _ => 1,
-                };
-                Layout { len: column.attlen, align }
-            })
+            const ALIGNMENTS: [u8; 256] = {
+                let mut bytes = [1; 256];
+                bytes[sys::TYPALIGN_SHORT as usize] = 2;
+                bytes[sys::TYPALIGN_INT as usize] = 4;
+                bytes[sys::TYPALIGN_DOUBLE as usize] = 8;
+                bytes
+            };
+            let align = |column: &sys::FormData_pg_attribute| ALIGNMENTS[usize::from(column.attalign as u8)];
+            columns.iter().map(move |column| Layout { len: column.attlen, align: align(column) })
         }
     }
 
@@ -202,13 +209,21 @@ impl Relation {
         }
     }
 
+    #[inline]
+    pub(super) fn locator(self) -> Locator {
+        #[cfg(feature = "pg15")]
+        return self.data().rd_node;
+        #[cfg(not(feature = "pg15"))]
+        return self.data().rd_locator;
+    }
+
     /// The number that tells this table's file from any other in the database and tablespace.
     #[inline]
     pub fn file_number(self) -> u32 {
         #[cfg(feature = "pg15")]
-        return self.data().rd_node.relNode.into();
+        return self.locator().relNode.into();
         #[cfg(not(feature = "pg15"))]
-        return self.data().rd_locator.relNumber.into();
+        return self.locator().relNumber.into();
     }
 
     #[inline]

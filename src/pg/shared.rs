@@ -109,11 +109,22 @@ pub fn all_counters() -> &'static [Counters] {
 }
 
 /// The counters that no other running process writes.
-#[inline]
+#[inline(always)]
 pub fn own_counters() -> Option<&'static Counters> {
+    static OWN: BackendLocal<(*mut sys::PGPROC, Option<&Counters>)> =
+        BackendLocal::new((ptr::null_mut(), None));
+    // SAFETY: it is process state.
+    let process = unsafe { sys::MyProc };
+    if OWN.get().0 != process {
+        OWN.set((process, counters_of(process)));
+    }
+    OWN.get().1
+}
+
+#[cold]
+fn counters_of(process: *mut sys::PGPROC) -> Option<&'static Counters> {
     // SAFETY: `MyProc` is null or an element of the array of all processes.
-    let number =
-        unsafe { (!sys::MyProc.is_null()).then(|| sys::MyProc.offset_from((*sys::ProcGlobal).allProcs)) };
+    let number = unsafe { (!process.is_null()).then(|| process.offset_from((*sys::ProcGlobal).allProcs)) };
     all_counters().get(usize::try_from(number?).ok()?)
 }
 

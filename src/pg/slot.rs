@@ -143,10 +143,25 @@ impl Slot {
         let mut owned = false;
         // SAFETY: the slot is not empty; core says whether the result is a copy.
         unsafe {
-            let tuple = call!(ExecFetchSlotHeapTuple(self.as_ptr(), true, &raw mut owned));
+            let tuple = match self.own_copy() {
+                Some(tuple) => tuple.as_ptr(),
+                None => call!(ExecFetchSlotHeapTuple(self.as_ptr(), true, &raw mut owned)),
+            };
             (*self.as_ptr()).tts_tableOid = relation.oid();
             (*tuple).t_tableOid = relation.oid();
             Tuple::from_raw(tuple, owned)
+        }
+    }
+
+    /// The row of a table's slot that the executor has already materialised, as it mostly has.
+    #[inline(always)]
+    fn own_copy(self) -> Option<NonNull<sys::HeapTupleData>> {
+        // SAFETY: the slot is valid, and its operations tell its type.
+        unsafe {
+            let slot = self.0.as_ref();
+            let has_copy = ptr::eq(slot.tts_ops, &raw const sys::TTSOpsBufferHeapTuple)
+                && slot.tts_flags & sys::TTS_FLAG_SHOULDFREE as u16 != 0;
+            NonNull::new(has_copy.then(|| (*self.buffer_slot()).base.tuple)?)
         }
     }
 

@@ -1,5 +1,7 @@
 //! The counters behind `pg_stat_all_tables` and the progress views.
 
+use super::error::protect;
+use super::raw;
 use super::relation::Relation;
 use std::ffi::c_int;
 
@@ -42,28 +44,47 @@ pub fn count_fetched(relation: Relation) {
     bump!(relation, t_tuples_fetched, tuples_fetched);
 }
 
+/// A page that was found in its buffer without core's knowing whose it is.
+#[inline]
+pub(super) fn count_buffer_hit(relation: Relation) {
+    bump!(relation, t_blocks_fetched, blocks_fetched);
+    bump!(relation, t_blocks_hit, blocks_hit);
+}
+
+/// Calls one of core's functions that count changed rows. Once the subtransaction has its counts for the
+/// table, they allocate nothing, and so cannot fail.
+macro_rules! count_changes {
+    ($function:path, $relation:expr $(, $argument:expr)*) => {
+        // SAFETY: the relation is open, and its entry and the entry's counts are null or this backend's own.
+        unsafe {
+            let counts = $relation.data().pgstat_info.as_ref().and_then(|entry| entry.trans.as_ref());
+            let count = || $function($relation.as_ptr() $(, $argument)*);
+            if counts.is_some_and(|counts| counts.nest_level == raw::GetCurrentTransactionNestLevel()) {
+                count()
+            } else {
+                protect(count)
+            }
+        }
+    };
+}
+
 #[inline]
 pub fn count_inserts(relation: Relation, rows: usize) {
-    // SAFETY: the relation is open.
-    unsafe { call!(pgstat_count_heap_insert(relation.as_ptr(), rows as i64)) };
+    count_changes!(raw::pgstat_count_heap_insert, relation, rows as i64);
 }
 
 #[inline]
 #[cfg_attr(feature = "pg15", expect(unused_variables))]
 pub fn count_update(relation: Relation, heap_only: bool, left_page: bool) {
-    // SAFETY: the relation is open.
-    unsafe {
-        #[cfg(feature = "pg15")]
-        call!(pgstat_count_heap_update(relation.as_ptr(), heap_only));
-        #[cfg(not(feature = "pg15"))]
-        call!(pgstat_count_heap_update(relation.as_ptr(), heap_only, left_page));
-    }
+    #[cfg(feature = "pg15")]
+    count_changes!(raw::pgstat_count_heap_update, relation, heap_only);
+    #[cfg(not(feature = "pg15"))]
+    count_changes!(raw::pgstat_count_heap_update, relation, heap_only, left_page);
 }
 
 #[inline]
 pub fn count_delete(relation: Relation) {
-    // SAFETY: the relation is open.
-    unsafe { call!(pgstat_count_heap_delete(relation.as_ptr())) };
+    count_changes!(raw::pgstat_count_heap_delete, relation);
 }
 
 /// Dead rows that pruning has removed without leaving work for vacuum.
@@ -76,5 +97,5 @@ pub fn count_reclaimed(relation: Relation, rows: u32) {
 #[inline]
 pub fn report_progress(figure: u32, value: impl Into<i64>) {
     // SAFETY: the figures are this backend's own, and core's constants index them.
-    unsafe { super::raw::pgstat_progress_update_param(figure as c_int, value.into()) };
+    unsafe { raw::pgstat_progress_update_param(figure as c_int, value.into()) };
 }

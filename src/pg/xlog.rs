@@ -4,6 +4,7 @@ use super::buffer::Exclusive;
 use super::memory::BackendLocal;
 use super::{raw, sys};
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use storage::ids::Lsn;
 use storage::record::{Kind, RESOURCE_MANAGER_ID};
 
@@ -112,7 +113,7 @@ pub struct BlockRef<'a> {
     pub data: [&'a [u8]; 2],
 }
 
-/// What [`CriticalSection::insert`] wrote.
+/// What [`Draft::insert`] wrote.
 #[derive(Clone, Copy)]
 pub struct Written {
     pub end: Lsn,
@@ -120,35 +121,47 @@ pub struct Written {
     pub bytes: u64,
 }
 
+/// A record that is being put together. Whatever it is given must last until it is inserted.
+#[must_use]
+pub struct Draft<'a>(PhantomData<std::cell::Cell<&'a [u8]>>);
+
 impl CriticalSection {
-    /// Writes one record.
     #[inline(always)]
-    pub fn insert<'a>(
-        &self,
-        kind: Kind,
-        blocks: impl IntoIterator<Item = BlockRef<'a>>,
-        main_data: &[u8],
-    ) -> Written {
-        // SAFETY: each buffer is locked, and all data outlives XLogInsert. An error does not return.
-        unsafe {
-            raw::XLogBeginInsert();
-            for block in blocks {
-                let image = match block.image {
-                    Image::Never => sys::REGBUF_NO_IMAGE,
-                    Image::AfterCheckpoint => 0,
-                    Image::Always => sys::REGBUF_FORCE_IMAGE,
-                    Image::Initialises => sys::REGBUF_WILL_INIT,
+    pub fn begin<'a>(&self) -> Draft<'a> {
+        // SAFETY: an error does not return.
+        unsafe { raw::XLogBeginInsert() };
+        Draft(PhantomData)
+    }
+}
+
+impl<'a> Draft<'a> {
+    #[inline(always)]
+    pub fn add(&self, block: BlockRef<'a>) {
+        let image = match block.image {
+            Image::Never => sys::REGBUF_NO_IMAGE,
+            Image::AfterCheckpoint => 0,
+            Image::Always => sys::REGBUF_FORCE_IMAGE,
+            Image::Initialises => sys::REGBUF_WILL_INIT,
+        };
+        let flags = image | sys::REGBUF_KEEP_DATA | if block.has_gap { sys::REGBUF_STANDARD } else { 0 };
+        let add_data = |part: &[u8]| {
+            if !part.is_empty() {
+                // SAFETY: the block is registered, and the data outlives the draft.
+                unsafe {
+                    raw::XLogRegisterBufData(block.id, part.as_ptr().cast_mut().cast(), part.len() as _)
                 };
-                let layout = if block.has_gap { sys::REGBUF_STANDARD } else { 0 };
-                raw::XLogRegisterBuffer(
-                    block.id,
-                    block.page.pin().id(),
-                    (image | layout | sys::REGBUF_KEEP_DATA) as u8,
-                );
-                for part in block.data.into_iter().filter(|part| !part.is_empty()) {
-                    raw::XLogRegisterBufData(block.id, part.as_ptr().cast_mut().cast(), part.len() as _);
-                }
             }
+        };
+        // SAFETY: the buffer is locked for as long as the draft lasts. An error does not return.
+        unsafe { raw::XLogRegisterBuffer(block.id, block.page.pin().id(), flags as u8) };
+        add_data(block.data[0]);
+        add_data(block.data[1]);
+    }
+
+    #[inline(always)]
+    pub fn insert(self, kind: Kind, main_data: &[u8]) -> Written {
+        // SAFETY: all data outlives XLogInsert. An error does not return.
+        unsafe {
             if !main_data.is_empty() {
                 raw::XLogRegisterData(main_data.as_ptr().cast_mut().cast(), main_data.len() as _);
             }

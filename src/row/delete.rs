@@ -1,7 +1,7 @@
 //! DELETE.
 
 use super::claim::{Contender, Reason, Refusal, Terms};
-use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::buffer::{Extent, Pin};
 use crate::pg::error::{Code, Report};
 use crate::pg::lock::{self, Activity};
 use crate::pg::relation::Relation;
@@ -49,7 +49,7 @@ pub fn delete(
 ) -> Result<(), Refusal> {
     refuse_in_parallel_mode("delete");
     let writer = Writer::begin(relation);
-    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let pin = Pin::revisit(relation, tid.block);
     let (mode, command) = (LockMode::Exclusive, terms.command);
     let request = Request { mode, writes: true, command };
     let mut contender = Contender::new(relation, tid, request, Activity::Delete, terms.patience);

@@ -1,6 +1,6 @@
 //! INSERT and COPY.
 
-use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::buffer::{Extent, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, Tuple};
 use crate::pg::{lock, stats};
@@ -10,12 +10,12 @@ use crate::toast;
 use storage::ids::Tid;
 use storage::tuple::{Header, Row, info};
 
-#[inline]
+#[inline(always)]
 fn toasted(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Option<Tuple> {
     toast::is_needed(writer.relation, row, None).then(|| toast::plan(writer, row, None).carry_out(options))
 }
 
-#[inline]
+#[inline(always)]
 fn finish(writer: &Writer, slot: Slot, tuple: &mut Tuple, tid: Tid, options: &InsertOptions) {
     let header = Header { ctid: tid, ..writer.new_header(tuple.row(), options) };
     tuple.mirror(&header, tid);
@@ -37,9 +37,12 @@ pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
 pub fn insert_many(relation: Relation, slots: &[Slot], options: &InsertOptions) {
     let writer = Writer::begin(relation);
     let mut tuples: Vec<Tuple> = slots.iter().map(|slot| slot.tuple(relation)).collect();
-    let toasted: Vec<_> = tuples.iter().map(|tuple| toasted(&writer, tuple.row(), options)).collect();
-    let rows: Vec<_> =
-        tuples.iter().zip(&toasted).map(|(tuple, toasted)| toasted.as_ref().unwrap_or(tuple).row()).collect();
+    let mut toasted = Vec::new();
+    for (index, tuple) in tuples.iter().enumerate() {
+        toasted.extend(self::toasted(&writer, tuple.row(), options).map(|stored| (index, stored)));
+    }
+    let mut rows: Vec<_> = tuples.iter().map(Tuple::row).collect();
+    toasted.iter().for_each(|(index, stored)| rows[*index] = stored.row());
     let mut tids = vec![Tid::INVALID; rows.len()];
     lock::announce_write(relation, None);
     writer.insert_all(&rows, &InsertOptions { set_map: true, ..*options }, &mut tids);
@@ -57,7 +60,7 @@ pub fn complete_speculative(relation: Relation, tid: Tid, stands: bool) {
         return writer.settle(tid, true);
     }
     // The row is dead once it is taken back, and only this pin keeps its TOAST pointers readable.
-    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let pin = Pin::revisit(relation, tid.block);
     let extent = Extent::from(&writer.row(&pin.exclusive(), tid.line).1);
     writer.settle(tid, false);
     if let Some(row) = pin.row(extent).filter(|row| row.header().has(info::HAS_EXTERNAL)) {

@@ -82,7 +82,7 @@ impl Locker {
 
     fn lock_version(&self, tid: Tid, slot: Slot) -> Result<(), Refusal> {
         let LockTerms { mode, command, patience, follow_updates, .. } = self.terms;
-        let pin = Pin::read(self.relation, tid.block, Strategy::NONE);
+        let pin = Pin::revisit(self.relation, tid.block);
         let request = Request { mode, writes: false, command };
         let mut contender = Contender::new(self.relation, tid, request, Activity::Lock, patience);
         let mut followed = None;

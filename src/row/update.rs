@@ -2,7 +2,7 @@
 
 use super::claim::{Contender, Refusal, Terms};
 use super::delete::{raise_if_invisible, refuse_in_parallel_mode};
-use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::buffer::{Extent, Pin};
 use crate::pg::lock::Activity;
 use crate::pg::relation::{IndexedColumns, Relation};
 use crate::pg::slot::{self, Slot, Tuple};
@@ -42,6 +42,9 @@ struct Changed {
 fn compare(relation: Relation, indexed: IndexedColumns<'_>, old: Row<'_>, new: Row<'_>) -> Changed {
     let mut changed = Changed::default();
     let end = indexed.blocking.end().max(indexed.summarized.end()).max(indexed.key.end());
+    if end == 0 {
+        return changed;
+    }
     let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
     for (index, layout) in relation.layouts().enumerate().take(end) {
         let columns = (in_old.step(layout), in_new.step(layout));
@@ -74,7 +77,7 @@ pub fn update(
     let writer = Writer::begin(relation);
     let mut tuple = slot.tuple(relation);
     let reserve = placement::reserve_of(relation);
-    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let pin = Pin::revisit(relation, tid.block);
     let indexed = relation.indexed_columns();
 
     let locked = pin.exclusive();
@@ -148,7 +151,7 @@ impl Update<'_> {
         Holder { xid: self.writer.xid, mode: self.request.mode, writes }
     }
 
-    #[inline]
+    #[inline(always)]
     fn acquire<'p>(
         &self,
         contender: &mut Contender,
@@ -160,6 +163,7 @@ impl Update<'_> {
     }
 
     /// Does the work that needs other tables, and so must be done with no buffer locked.
+    #[inline(never)]
     fn prepare(&mut self, pin: &Pin, contender: &mut Contender, new: Row<'_>) -> Result<(), Refusal> {
         let (writer, relation) = (self.writer, self.writer.relation);
         // A row that someone else has changed is not worth the work, and its values may be gone.

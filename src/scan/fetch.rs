@@ -72,7 +72,7 @@ impl IndexFetch {
 /// Puts exactly the version at `tid` in the slot, if the snapshot sees it.
 #[inline]
 pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: Slot) -> bool {
-    let pin = Pin::read(relation, tid.block, Strategy::NONE);
+    let pin = Pin::revisit(relation, tid.block);
     let extent = {
         let locked = pin.share();
         let reader = PageReader::new(relation, &locked);

@@ -54,12 +54,18 @@ impl Writer {
     #[inline]
     pub fn insert(&self, row: Row<'_>, options: &InsertOptions) -> Tid {
         let mut tid = [Tid::INVALID];
-        self.insert_all(&[row], options, &mut tid);
+        self.place(&[row], options, &mut tid);
         tid[0]
     }
 
     /// Stores rows with one record per page, and puts their addresses in `tids`.
     pub fn insert_all(&self, rows: &[Row<'_>], options: &InsertOptions, tids: &mut [Tid]) {
+        self.place(rows, options, tids);
+    }
+
+    /// Inlined, so that a lone row pays for no loop.
+    #[inline(always)]
+    fn place(&self, rows: &[Row<'_>], options: &InsertOptions, tids: &mut [Tid]) {
         let relation = self.relation;
         let reserve = placement::reserve_of(relation);
         let search = Search { relation, reserve, bulk: options.bulk, reuse_space: !options.skip_free_space };
@@ -82,7 +88,7 @@ impl Writer {
             let next = next.map(|len| (len, Search::on_offer(&space, len)));
             placement::remember(relation, &mut locked, space);
             drop(locked);
-            let Some((len, free)) = next else { return search.settle_on(&pin) };
+            let Some((len, free)) = next else { return search.settle_on(pin) };
             bytes_left -= rows[done..done + stored].iter().map(stored_size).sum::<usize>();
             done += stored;
             pin = search.after(pin.block(), free, len, pages(bytes_left));
@@ -90,7 +96,7 @@ impl Writer {
     }
 
     /// Stores as many of the rows as the page admits, and returns how many that is.
-    #[inline]
+    #[inline(always)]
     fn fill(
         &self,
         locked: &mut Exclusive<'_>,
@@ -108,43 +114,49 @@ impl Writer {
             toast: relation.is_toast(),
             continued: false,
         };
-        SCRATCH.reuse(|Scratch { payload, encoder, .. }| {
-            let page = damage::checked(relation, locked);
-            let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
-            let mut stored = 0;
-            for (row, tid) in rows.iter().zip(&mut *tids) {
-                let len = row.bytes().len();
-                let Some(place) =
-                    space.admits_on(&page, len, reserve).then(|| space.take(&page, len, false)).flatten()
-                else {
-                    break;
+        SCRATCH.reuse(
+            #[inline(always)]
+            |Scratch { payload, encoder, .. }| {
+                let page = damage::checked(relation, locked);
+                let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
+                let mut stored = 0;
+                for (row, tid) in rows.iter().zip(&mut *tids) {
+                    let len = row.bytes().len();
+                    let Some(place) =
+                        space.admits_on(&page, len, reserve).then(|| space.take(&page, len, false)).flatten()
+                    else {
+                        break;
+                    };
+                    match options.keep_headers {
+                        true => record.push(place, &row.header(), row.body(), encoder),
+                        false => record.push_new(place, *row, encoder),
+                    }
+                    *tid = Tid { block, line: place.line };
+                    stored += 1;
+                }
+                if stored == 0 {
+                    return 0;
+                }
+                record.flags.continued = stored < rows.len();
+                record.finish();
+                let map = match options.frozen && options.set_map {
+                    true => (page.lines() == 0).then_some(MapChange::Frozen),
+                    false => unsettle(&page),
                 };
-                record.push(place, &self.new_header(*row, options), row.body(), encoder);
-                *tid = Tid { block, line: place.line };
-                stored += 1;
-            }
-            if stored == 0 {
-                return 0;
-            }
-            record.flags.continued = stored < rows.len();
-            record.finish();
-            let map = match options.frozen && options.set_map {
-                true => (page.lines() == 0).then_some(MapChange::Frozen),
-                false => unsettle(&page),
-            };
-            let unlogged =
-                Unlogged { inserting: options.command, token: options.token, ..Unlogged::default() };
-            log::log_and_apply(
-                relation,
-                locked,
-                None,
-                &Change { maps: [map, None], unlogged, ..Change::new(Kind::Insert, payload) },
-            );
-            if options.keep_headers {
-                self.restore_commands(locked, rows, &tids[..stored]);
-            }
-            stored
-        })
+                let unlogged =
+                    Unlogged { inserting: options.command, token: options.token, ..Unlogged::default() };
+                log::log_and_apply(
+                    relation,
+                    locked,
+                    None,
+                    &Change { maps: [map, None], unlogged, ..Change::new(Kind::Insert, payload) },
+                );
+                if options.keep_headers {
+                    self.restore_commands(locked, rows, &tids[..stored]);
+                }
+                stored
+            },
+        )
     }
 
     /// Commands are never logged. This transaction still needs those of the rows that it changed.

@@ -79,9 +79,20 @@ impl Search {
     /// `pages` is how many the caller expects to fill.
     #[inline(always)]
     pub fn first(&self, len: usize, pages: u32) -> Pin {
-        if let Some(pin) = self.bulk.and_then(Bulk::current) {
-            return pin;
+        self.at_hand().unwrap_or_else(|| self.look_up(len, pages))
+    }
+
+    /// The page that the last row went to, if getting it needs no I/O.
+    #[inline(always)]
+    pub fn at_hand(&self) -> Option<Pin> {
+        match self.bulk {
+            Some(bulk) => bulk.take_current(),
+            None => Pin::at_hand(self.relation, self.relation.target_block()?),
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, len: usize, pages: u32) -> Pin {
         let relation = self.relation;
         let block = relation
             .target_block()
@@ -119,7 +130,7 @@ impl Search {
 
     /// Makes the page the first to try next time.
     #[inline(always)]
-    pub fn settle_on(&self, pin: &Pin) {
+    pub fn settle_on(&self, pin: Pin) {
         self.relation.set_target_block(pin.block());
         if let Some(bulk) = self.bulk {
             bulk.set_current(pin);

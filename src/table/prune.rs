@@ -15,7 +15,7 @@ use storage::freeze::Freeze;
 use storage::fresh::Epoch;
 use storage::ids::{Offset, Xid};
 use storage::map::MapChange;
-use storage::page::{Flag, Page, PageMut};
+use storage::page::{self, Flag, Page, PageMut};
 use storage::prune::{self, Pruning};
 use storage::rebuild;
 use storage::record::{CleanupPlan, Kind};
@@ -88,10 +88,15 @@ pub fn compact_if_fragmented(relation: Relation, locked: &mut Exclusive<'_>) -> 
 }
 
 /// Prunes a page that a reader has just pinned, if it is short of room and nobody else has it.
-#[inline]
+#[inline(always)]
 pub fn if_worthwhile(relation: Relation, pin: &Pin) {
+    if page::has_flag(pin.peek(), Flag::Crowded) {
+        if_anything_is_dead(relation, pin);
+    }
+}
+
+fn if_anything_is_dead(relation: Relation, pin: &Pin) {
     if let Ok(page) = Page::new(pin.peek())
-        && page.has(Flag::Crowded)
         && page.prune_xid().is_valid()
         && may_prune(relation)
         && Horizon::of(relation).is_past(page.prune_xid())

@@ -75,6 +75,7 @@ impl<'a> PageReader<'a> {
     pub fn sees(&self, stored: &Stored<'_>, snapshot: Snapshot) -> bool {
         match snapshot.kind() {
             SnapshotKind::Mvcc => self.judge(stored, |judge| judge.visible_in(&snapshot)),
+            SnapshotKind::Any => true,
             _ => self.sees_without_mvcc(stored, snapshot),
         }
     }

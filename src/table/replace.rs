@@ -55,9 +55,19 @@ impl Writer {
         let free_on_old_page = space.largest();
         PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, true);
         placement::remember(relation, &mut locked, space);
-        drop(locked);
 
+        // Pages are locked in block order, so the usual next page can be tried with this one still locked.
         let search = Search { relation, reserve: new.reserve, bulk: None, reuse_space: true };
+        if relation.target_block().is_some_and(|block| block > old_pin.block())
+            && let Some(pin) = search.at_hand()
+        {
+            let mut next = pin.exclusive();
+            let space = placement::space_of(relation, &damage::checked(relation, &next), pin.block());
+            if space.admits(len, new.reserve) {
+                return self.store(&mut next, Some(&mut locked), space, line, new);
+            }
+        }
+        drop(locked);
         let mut pin = search.first(len, 1);
         loop {
             let mut free = free_on_old_page;
@@ -71,7 +81,7 @@ impl Writer {
                 };
                 let space = placement::space_of(relation, &damage::checked(relation, &locked), pin.block());
                 if space.admits(len, new.reserve) {
-                    search.settle_on(&pin);
+                    relation.set_target_block(pin.block());
                     let unchanged = self.row(&old_locked, line).1.row.header().xmax() == decided_on;
                     return unchanged
                         .then(|| self.store(&mut locked, Some(&mut old_locked), space, line, new))
@@ -97,60 +107,66 @@ impl Writer {
         lock::announce_write(relation, Some(Tid { block: old_block, line }));
         let heap_only = new.may_be_heap_only && old_locked.is_none();
 
-        let (place, old_offset, crowded) = SCRATCH.reuse(|Scratch { payload, anchors, encoder }| {
-            let (old_page, old) = match old_locked.as_deref() {
-                Some(old_locked) => self.row(old_locked, line),
-                None => self.row(locked, line),
-            };
-            let page = if old_locked.is_some() { damage::checked(relation, locked) } else { old_page };
-            let resized = old.row.bytes().len() != len;
-            let place = space.take(&page, len, resized && !relation.is_toast())?;
-            let crowded = old_locked.is_none()
-                && space.is_crowded(
-                    space.next_version_len(&page, len),
-                    place.line,
-                    resized || page.prune_xid().is_valid(),
-                );
+        let (place, old_offset, crowded) = SCRATCH.reuse(
+            #[inline(always)]
+            |Scratch { payload, anchors, encoder }| {
+                let (old_page, old) = match old_locked.as_deref() {
+                    Some(old_locked) => self.row(old_locked, line),
+                    None => self.row(locked, line),
+                };
+                let page = if old_locked.is_some() { damage::checked(relation, locked) } else { old_page };
+                let resized = old.row.bytes().len() != len;
+                let place = space.take(&page, len, resized && !relation.is_toast())?;
+                let crowded = old_locked.is_none()
+                    && space.is_crowded(
+                        space.next_version_len(&page, len),
+                        place.line,
+                        resized || page.prune_xid().is_valid(),
+                    );
 
-            let whole = self.reason_for_whole_row(&old, new);
-            anchors.clear();
-            if whole.is_none()
-                && (resized || old.row.header().has(info::HAS_NULL) || new.row.header().has(info::HAS_NULL))
-            {
-                columns::anchors(old.row, new.row, relation.layouts(), anchors);
-            }
-            let plan = UpdatePlan {
-                xid: self.xid,
-                old,
-                old_xmax: new.old_xmax,
-                delta: whole.is_none().then_some(anchors),
-                page,
-                block,
-                place,
-                header: new.row.header(),
-                body: new.row.body(),
-                new_xmax: new.new_xmax,
-                heap_only,
-                decoded: new.logical.is_some(),
-            };
-            let kind = plan.encode(encoder, payload);
-            if kind == Kind::Update && relation.needs_wal() {
-                counters::note(whole.unwrap_or(Event::WholeNoGain));
-            }
-            let deleting = xact::deleting_command(&old.row.header(), new.command);
-            let change = Change {
-                maps: [unsettle(&page), old_locked.as_ref().and_then(|_| unsettle(&old_page))],
-                logical: new.logical.unwrap_or_default(),
-                unlogged: Unlogged { inserting: new.command, deleting, token: None },
-                epoch: self.epoch,
-                ..Change::new(kind, payload)
-            };
-            let old_offset = old.offset;
-            log::log_and_apply(relation, locked, old_locked.as_deref_mut(), &change);
-            Some((place, old_offset, crowded))
-        })?;
+                let whole = self.reason_for_whole_row(&old, new);
+                anchors.clear();
+                if whole.is_none()
+                    && (resized
+                        || old.row.header().has(info::HAS_NULL)
+                        || new.row.header().has(info::HAS_NULL))
+                {
+                    columns::anchors(old.row, new.row, relation.layouts(), anchors);
+                }
+                let plan = UpdatePlan {
+                    xid: self.xid,
+                    old,
+                    old_xmax: new.old_xmax,
+                    delta: whole.is_none().then_some(anchors),
+                    page,
+                    block,
+                    place,
+                    header: new.row.header(),
+                    body: new.row.body(),
+                    new_xmax: new.new_xmax,
+                    heap_only,
+                    decoded: new.logical.is_some(),
+                };
+                let kind = plan.encode(encoder, payload);
+                debug_assert!(plan.is_rebuilt_by(kind, payload));
+                if kind == Kind::Update && relation.needs_wal() {
+                    counters::note(whole.unwrap_or(Event::WholeNoGain));
+                }
+                let deleting = xact::deleting_command(&old.row.header(), new.command);
+                let change = Change {
+                    maps: [unsettle(&page), old_locked.as_ref().and_then(|_| unsettle(&old_page))],
+                    logical: new.logical.unwrap_or_default(),
+                    unlogged: Unlogged { inserting: new.command, deleting, token: None },
+                    epoch: self.epoch,
+                    body: new.row.body(),
+                    ..Change::new(kind, payload)
+                };
+                let old_offset = old.offset;
+                log::log_and_apply(relation, locked, old_locked.as_deref_mut(), &change);
+                Some((place, old_offset, crowded))
+            },
+        )?;
 
-        debug_assert_eq!(self.row(locked, place.line).1.row.body(), new.row.body());
         match old_locked {
             Some(old_locked) => keep_inserter_hint(old_locked, old_offset, new.hints),
             None => keep_inserter_hint(locked, old_offset, new.hints),

@@ -1,7 +1,7 @@
 //! A transaction's right to change a table, and the changes that touch only one row's header.
 
 use super::damage::{self, OrDamaged};
-use crate::pg::buffer::{Exclusive, Pin, Strategy};
+use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::error::{Code, Report};
 use crate::pg::maps::VisibilityReader;
 use crate::pg::memory::BackendLocal;
@@ -49,12 +49,14 @@ pub struct Deletion<'a> {
     pub hints: Hints,
 }
 
+#[cold]
 pub fn user_catalog_refusal(table: &str) -> Report {
     let message = format!("wal_delta table \"{table}\" cannot be a user catalog table");
     Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
         .hint("Reset the storage parameter user_catalog_table, or use the heap access method.")
 }
 
+#[inline(always)]
 pub fn refuse_user_catalog(relation: Relation) {
     if relation.is_user_catalog() {
         user_catalog_refusal(&relation.name()).raise();
@@ -79,8 +81,9 @@ impl Writer {
     pub fn begin(relation: Relation) -> Writer {
         log::require_preloading(relation);
         refuse_user_catalog(relation);
-        let epoch = epoch::current();
-        Writer { relation, xid: xact::current_xid(), epoch }
+        let known = xact::current_xid_if_any();
+        let epoch = epoch::of_transaction(known);
+        Writer { relation, xid: if known.is_valid() { known } else { xact::current_xid() }, epoch }
     }
 
     /// A row that the caller knows to be on the page.
@@ -126,16 +129,19 @@ impl Writer {
     /// Logs `mark` as the payload of `change`.
     #[inline(always)]
     pub fn mark(&self, locked: &mut Exclusive<'_>, mark: &Mark, change: &Change<'_>) {
-        SCRATCH.reuse(|Scratch { payload, .. }| {
-            mark.encode(payload);
-            log::log_and_apply(self.relation, locked, None, &Change { payload, ..*change });
-        });
+        SCRATCH.reuse(
+            #[inline(always)]
+            |Scratch { payload, .. }| {
+                mark.encode(payload);
+                log::log_and_apply(self.relation, locked, None, &Change { payload, ..*change });
+            },
+        );
     }
 
     /// Confirms a speculative insertion of this transaction, or takes it back so that nobody
     /// waits for it. The TOAST chunks of such a row are taken back the same way.
     pub fn settle(&self, tid: Tid, stands: bool) {
-        let pin = Pin::read(self.relation, tid.block, Strategy::NONE);
+        let pin = Pin::revisit(self.relation, tid.block);
         let mut locked = pin.exclusive();
         let (page, stored) = self.row(&locked, tid.line);
         let (header, is_chunk) = (stored.row.header(), self.relation.is_toast());

@@ -25,7 +25,7 @@ pub fn needs_table(relation: Relation) -> bool {
 }
 
 /// Whether storing `new`, in place of `old` if given, is any work for the toaster.
-#[inline]
+#[inline(always)]
 pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool {
     let external = |row: Row<'_>| row.header().has(info::HAS_EXTERNAL);
     (new.bytes().len() > CHUNK_ROW_LEN || external(new) || old.is_some_and(external))
@@ -34,6 +34,7 @@ pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool
 }
 
 /// The usual update of a row with large values: it leaves them alone.
+#[inline(never)]
 fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bool {
     let externals =
         |row| toast::varlenas(row, relation.layouts()).map(|value| value.filter(|bytes| bytes[0] == 1));

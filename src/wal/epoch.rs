@@ -3,7 +3,7 @@
 use crate::pg::memory::BackendLocal;
 use crate::pg::{shared, xact, xlog};
 use storage::fresh::Epoch;
-use storage::ids::Xid;
+use storage::ids::{Lsn, Xid};
 
 static KNOWN: BackendLocal<Epoch> = BackendLocal::new(Epoch { redo: 0, first_xid: Xid::INVALID });
 
@@ -11,15 +11,25 @@ static KNOWN: BackendLocal<Epoch> = BackendLocal::new(Epoch { redo: 0, first_xid
 ///
 /// Later calls in a transaction go by the redo pointer that its last record saw. An epoch that is
 /// out of date is safe, since each delta is checked against the true pointer once it is in WAL.
-#[inline]
 pub fn current() -> Epoch {
+    of_transaction(xact::current_xid_if_any())
+}
+
+/// [`current`], given the transaction's ID if it has one yet.
+#[inline(always)]
+pub fn of_transaction(xid: Xid) -> Epoch {
     if !xlog::level_is_replica() {
         return Epoch::default();
     }
-    let has_written = xact::current_xid_if_any().is_valid() && KNOWN.get().first_xid.is_valid();
+    let has_written = xid.is_valid() && KNOWN.get().first_xid.is_valid();
     let redo = if has_written { xlog::last_seen_redo_pointer() } else { xlog::redo_pointer() };
     if !KNOWN.get().covers(redo) {
-        KNOWN.set(shared::renew_epoch(|epoch| epoch.renewed(redo, xact::next_xid)));
+        renew(redo);
     }
     KNOWN.get()
+}
+
+#[cold]
+fn renew(redo: Lsn) {
+    KNOWN.set(shared::renew_epoch(|epoch| epoch.renewed(redo, xact::next_xid)));
 }

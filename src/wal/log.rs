@@ -1,18 +1,18 @@
 //! The one place where pages change: a record is applied and logged in one critical section.
 
 use crate::counters::{self, Counter, Event};
-use crate::pg::buffer::{Exclusive, Pin};
+use crate::pg::buffer::{Exclusive, Locked, Pin};
 use crate::pg::error::{Code, Level, Report};
 use crate::pg::relation::Relation;
 use crate::pg::xlog::{self, BlockRef, CriticalSection, Image, Written};
 use crate::pg::{maps, shared, xact};
 use crate::settings;
+use std::ops::Deref;
 use storage::apply::{Target, Unlogged, apply};
 use storage::fresh::Epoch;
 use storage::map::{self, MapChange};
 use storage::page::{self, PageBytes, PageMut};
 use storage::record::{Kind, Record, Restate, block};
-use storage::tuple::HEADER_SIZE;
 
 /// A record to write.
 #[derive(Clone, Copy)]
@@ -28,13 +28,15 @@ pub struct Change<'a> {
     pub epoch: Epoch,
     /// For an image, the page's new contents.
     pub image: Option<&'a PageBytes>,
+    /// For an update, the new version's body.
+    pub body: &'a [u8],
 }
 
 impl<'a> Change<'a> {
     #[inline(always)]
     pub fn new(kind: Kind, payload: &'a [u8]) -> Change<'a> {
         let (unlogged, epoch) = (Unlogged::default(), Epoch::default());
-        Change { kind, payload, logical: &[], unlogged, maps: [None; 2], epoch, image: None }
+        Change { kind, payload, logical: &[], unlogged, maps: [None; 2], epoch, image: None, body: &[] }
     }
 }
 
@@ -72,8 +74,19 @@ pub fn log_and_apply(
 ) {
     require_preloading(relation);
     if change.maps == [None; 2] {
-        return commit(relation, main, old, &mut [], change);
+        commit(relation, main, old, &mut [], change);
+    } else {
+        commit_with_maps(relation, main, old, *change);
     }
+}
+
+#[inline(never)]
+fn commit_with_maps(
+    relation: Relation,
+    main: &mut Exclusive<'_>,
+    old: Option<&mut Exclusive<'_>>,
+    change: Change<'_>,
+) {
     // Map pages are locked after table pages, and in their own order.
     let blocks = [Some(main.block()), old.as_ref().map(|old| old.block())];
     let mut wanted: Vec<_> =
@@ -87,10 +100,11 @@ pub fn log_and_apply(
             changes: group.iter().map(|entry| entry.1).collect(),
         })
         .collect();
-    commit(relation, main, old, &mut map_pages, change);
+    commit(relation, main, old, &mut map_pages, &change);
 }
 
-#[inline(never)]
+/// Inlined, so that each caller keeps only what its kind of record needs.
+#[inline(always)]
 fn commit(
     relation: Relation,
     main: &mut Exclusive<'_>,
@@ -99,6 +113,7 @@ fn commit(
     change: &Change<'_>,
 ) {
     let record = Record::decode(change.kind, change.payload).unwrap_or_else(|error| super::unreadable(error));
+    let record = record.with_body(change.body);
     let usual = if settings::PAGE_IMAGES.get() { Image::AfterCheckpoint } else { Image::Never };
     let main_image = match change.image {
         Some(_) => Image::Always,
@@ -107,62 +122,61 @@ fn commit(
     };
     let logged = relation.needs_wal();
     if logged && usual == Image::Never {
-        count_avoided_images((main_image == usual).then_some(&*main).into_iter().chain(old.as_deref()));
+        count_avoided_images([(main_image == usual).then_some(main), old.as_deref().map(Deref::deref)]);
     }
     #[cfg(feature = "pg_test")]
     if change.kind == Kind::Delta {
         crate::pg::pause::point("delta_chosen");
     }
 
-    xlog::critical(|section| {
-        if main_image == Image::Initialises {
-            PageMut(main.bytes_mut()).init();
-        }
-        change_pages(&record, change, main, old.as_deref_mut());
-        change_maps(main, old.as_deref_mut(), map_pages);
-        if !logged {
-            return;
-        }
-        // The page is dirty by now, so a checkpoint that begins later waits for this lock.
-        let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
-        let overtaken = || !change.epoch.covers(xlog::redo_pointer());
-        let imaged = moves && overtaken();
-        let first = BlockRef {
-            id: block::MAIN,
-            page: main,
-            image: if imaged { Image::Always } else { main_image },
-            has_gap: true,
-            data: [change.payload, &[]],
-        };
-        let second = old.as_deref().map(|page| BlockRef {
-            id: block::OLD,
-            page,
-            image: usual,
-            has_gap: true,
-            data: [&[]; 2],
-        });
-        let rest = std::iter::zip(block::MAPS, &*map_pages).map(|(id, map)| BlockRef {
-            id,
-            page: &map.page,
-            image: usual,
-            has_gap: false,
-            data: [&map.changes, &[]],
-        });
-        let end = count(
-            change.kind,
-            section.insert(change.kind, [first].into_iter().chain(second).chain(rest), change.logical),
-        );
-        PageMut(main.bytes_mut()).set_lsn(end);
-        if let Some(old) = old {
-            PageMut(old.bytes_mut()).set_lsn(end);
-        }
-        for map in map_pages {
-            PageMut(map.page.bytes_mut()).set_lsn(end);
-        }
-        if (change.kind == Kind::Delta || moves && !imaged) && overtaken() {
-            restate(section, &record, main, usual);
-        }
-    });
+    xlog::critical(
+        #[inline(always)]
+        |section| {
+            if main_image == Image::Initialises {
+                PageMut(main.bytes_mut()).init();
+            }
+            change_pages(&record, change, main, old.as_deref_mut());
+            change_maps(main, old.as_deref_mut(), map_pages);
+            if !logged {
+                return;
+            }
+            // The page is dirty by now, so a checkpoint that begins later waits for this lock.
+            let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
+            let overtaken = || !change.epoch.covers(xlog::redo_pointer());
+            let imaged = moves && overtaken();
+            let draft = section.begin();
+            let image = if imaged { Image::Always } else { main_image };
+            draft.add(BlockRef {
+                id: block::MAIN,
+                page: main,
+                image,
+                has_gap: true,
+                data: [change.payload, &[]],
+            });
+            if let Some(page) = old.as_deref() {
+                draft.add(BlockRef { id: block::OLD, page, image: usual, has_gap: true, data: [&[]; 2] });
+            }
+            for (id, MapPage { page, changes }) in std::iter::zip(block::MAPS, &*map_pages) {
+                draft.add(BlockRef { id, page, image: usual, has_gap: false, data: [changes, &[]] });
+            }
+            let end = count(change.kind, draft.insert(change.kind, change.logical));
+            PageMut(main.bytes_mut()).set_lsn(end);
+            if let Some(old) = old {
+                PageMut(old.bytes_mut()).set_lsn(end);
+            }
+            for map in map_pages {
+                PageMut(map.page.bytes_mut()).set_lsn(end);
+            }
+            if (change.kind == Kind::Delta || moves && !imaged) && overtaken() {
+                let row = if let Record::Update(update) = record {
+                    Some((update.new.offset, change.body))
+                } else {
+                    None
+                };
+                restate(section, row.map(|(offset, body)| Restate { offset, body }), main, usual);
+            }
+        },
+    );
 }
 
 #[inline(always)]
@@ -205,15 +219,14 @@ fn change_maps(main: &mut Exclusive<'_>, mut old: Option<&mut Exclusive<'_>>, ma
 /// record and the one that reads it. This record puts right whatever that one then makes: after a
 /// delta it has the new row's body, and after a move, the page.
 #[cold]
-fn restate(section: &CriticalSection, record: &Record<'_>, main: &mut Exclusive<'_>, usual: Image) {
+fn restate(section: &CriticalSection, row: Option<Restate<'_>>, main: &mut Exclusive<'_>, usual: Image) {
     let log = |kind, image, data: [&[u8]; 2]| {
-        let block = BlockRef { id: block::MAIN, page: main, image, has_gap: true, data };
-        count(kind, section.insert(kind, [block], &[]))
+        let draft = section.begin();
+        draft.add(BlockRef { id: block::MAIN, page: main, image, has_gap: true, data });
+        count(kind, draft.insert(kind, &[]))
     };
-    let end = if let Record::Update(update) = record {
-        let (offset, len) = (update.new.offset, update.new.len);
-        let body = main.bytes().get(offset.get() + HEADER_SIZE..offset.get() + len).unwrap_or_default();
-        let (place, body) = Restate { offset, body }.parts();
+    let end = if let Some(row) = row {
+        let (place, body) = row.parts();
         log(Kind::Restate, usual, [&place, body])
     } else {
         log(Kind::Image, Image::Always, [&[]; 2])
@@ -229,7 +242,11 @@ fn count(kind: Kind, written: Written) -> u64 {
 }
 
 #[inline(always)]
-fn count_avoided_images<'a, 'p: 'a>(pages: impl Iterator<Item = &'a Exclusive<'p>>) {
+fn count_avoided_images(pages: [Option<&Locked<'_>>; 2]) {
     let redo = xlog::last_seen_redo_pointer();
-    pages.filter(|page| page::lsn(page.bytes()) <= redo).for_each(|_| counters::note(Event::ImageAvoided));
+    for page in pages {
+        if page.is_some_and(|page| page::lsn(page.bytes()) <= redo) {
+            counters::note(Event::ImageAvoided);
+        }
+    }
 }

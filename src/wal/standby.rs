@@ -22,13 +22,14 @@ pub fn note_page_lsn(page: Lsn, record_end: Lsn) {
 }
 
 /// A reader calls this with the LSN of a page that it has locked.
-#[inline]
+#[inline(always)]
 pub fn check_page_lsn(page: Lsn) {
     if xlog::in_recovery() {
         check_in_recovery(page);
     }
 }
 
+#[inline(never)]
 fn check_in_recovery(page: Lsn) {
     let highest = shared::get().map_or(0, |shared| shared.highest_page_lsn.load(Ordering::SeqCst));
     if page.max(highest) <= REPLAYED.get() {

@@ -118,3 +118,37 @@ fn scans_read_ahead_where_core_has_streams() {
     let reached: i64 = client.value("SELECT 60 / count(*) + 1 FROM big WHERE ctid < '(1,0)'");
     assert_eq!(cached_pages(&mut client, "big") > reached, cluster.install().major >= 17);
 }
+
+/// Writers go straight to the buffer in which they last saw a page.
+#[test]
+fn a_page_is_found_again_after_its_buffer_has_gone_to_another() {
+    let cluster = small_server();
+    let mut client = cluster.connect();
+    cluster.run(&format!("{BIG_TABLE}; CREATE EXTENSION pg_prewarm"));
+    client.run("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2); TABLE t");
+    for statement in ["INSERT INTO t VALUES (3)", "UPDATE t SET n = 10 WHERE ctid = '(0,1)'"] {
+        cluster.run("SELECT pg_prewarm('big') FROM generate_series(1, 5)");
+        assert_eq!(cached_pages(&mut cluster.connect(), "t"), 0);
+        client.run(statement);
+    }
+    assert_eq!(client.column::<i32>("SELECT n FROM t ORDER BY n"), [2, 3, 10]);
+    assert_eq!(client.value::<i64>("SELECT count(*) FROM big"), 32000);
+    cluster.verify_tables();
+}
+
+#[test]
+fn an_update_counts_as_many_buffer_hits_as_on_heap() {
+    let cluster = small_server();
+    let hits = |storage: &str| {
+        let mut client = cluster.connect();
+        client.run(&format!("CREATE TABLE t (n int) {storage}; INSERT INTO t VALUES (1), (2), (3)"));
+        let hits = "SELECT pg_stat_get_xact_blocks_hit('t'::regclass)";
+        client.run("BEGIN");
+        let before: i64 = client.value(hits);
+        client.run("UPDATE t SET n = n + 1");
+        let after: i64 = client.value(hits);
+        client.run("DROP TABLE t; COMMIT");
+        after - before
+    };
+    assert_eq!((hits(""), hits("USING heap")), (7, 7));
+}
