@@ -119,6 +119,16 @@ fn the_default_reserve_costs_few_rows() {
     assert_eq!((rows(Reserve::NONE), rows(Reserve::OneRow)), ([226, 120, 61, 16], [216, 112, 59, 14]));
 }
 
+/// The exceptions fill a page so nearly that the room for redirects costs a second row.
+#[test]
+fn the_default_reserve_adds_at_most_a_tenth_to_most_rows_of_up_to_500_bytes() {
+    let adds_more = |&len: &usize| {
+        let on_heap = 8168 / (len + 4);
+        10 * on_heap > 11 * usize::from(filled(len, Reserve::OneRow).page().lines())
+    };
+    assert_eq!(Vec::from_iter((24..=504).step_by(8).filter(adds_more)), [384, 424, 448, 504]);
+}
+
 #[test]
 fn a_fillfactor_leaves_its_share_of_the_page() {
     let rows = |percent| filled(128, Reserve::Fillfactor(percent)).page().lines();
