@@ -4,8 +4,8 @@ use super::relation::Relation;
 use super::{raw, recent, sys};
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
-use storage::ids::{Block, Offset};
-use storage::page::{PAGE_SIZE, PageBytes, Stored};
+use storage::ids::{Block, Line, Offset};
+use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
 use storage::tuple::{INFOMASK_AT, Row};
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
@@ -128,6 +128,17 @@ impl Pin {
     pub fn peek(&self) -> &PageBytes {
         // SAFETY: the pin keeps the buffer, and any bytes are a valid array.
         unsafe { self.page.as_ref() }
+    }
+
+    /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
+    /// for them together, and not for one before the lock and the others after it.
+    #[inline(always)]
+    pub fn warm(&self, line: Line) {
+        let pointer = PAGE_HEADER_SIZE + usize::from(line.min(MAX_LINES)) * LINE_SIZE - 1;
+        for at in [pointer, SPECIAL] {
+            // SAFETY: the pin keeps the buffer, and both places are on the page. The value is not used.
+            unsafe { self.page_ptr().add(at).read_volatile() };
+        }
     }
 
     #[inline(always)]

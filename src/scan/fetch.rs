@@ -46,6 +46,7 @@ impl IndexFetch {
         self.pin.take_if(|pin| pin.block() != tid.block);
         let pin = self.pin.get_or_insert_with(|| {
             let pin = Pin::read(relation, tid.block, Strategy::NONE);
+            pin.warm(tid.line);
             prune::if_worthwhile(relation, &pin);
             pin
         });

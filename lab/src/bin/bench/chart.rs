@@ -21,15 +21,21 @@ const SERIES: [(Variant, &str); 2] = [(Variant::TunedHeap, "#d98e04"), (Variant:
 pub fn draw_all(directory: &Path) -> io::Result<()> {
     let mut reports = Vec::new();
     for section in ["oltp", "toast", "logical", "bulk"] {
-        reports.extend(Report::load(directory, section)?);
+        reports.extend(load(directory, section)?);
     }
     if !reports.is_empty() {
         svg::save(directory.join("wal.svg"), &bars(&reports))?;
     }
-    if let Some(report) = Report::load(directory, "curve")? {
+    if let Some(report) = load(directory, "curve")? {
         svg::save(directory.join("curve.svg"), &curve(&report))?;
     }
     Ok(())
+}
+
+/// A section's latest results, unless `--variants` left out one that the charts show.
+fn load(directory: &Path, section: &str) -> io::Result<Option<Report>> {
+    let is_complete = |case: &CaseResult| Variant::COUNTED.iter().all(|&it| case.median(WAL, it).is_some());
+    Ok(Report::load(directory, section)?.filter(|report| report.cases.iter().all(is_complete)))
 }
 
 /// How many times less WAL than heap.
