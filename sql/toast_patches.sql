@@ -146,6 +146,37 @@ SELECT state(), prepend(), prepend(), prepend();
 CALL on_both('UPDATE @ SET moves = prose(2, 4000) WHERE id = 1');
 SELECT state();
 
+-- A variable holds only a pointer, which CLUSTER must leave valid: for a plain value, a patched one, and one
+-- that would fit its row again.
+CALL create_both('id int PRIMARY KEY, body text');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 40000)), (2, prose(2, 40000)), (3, prose(3, 4000))');
+CALL on_both($$UPDATE @ SET body = 'x' || body WHERE id > 1$$);
+CALL on_both($$UPDATE @ SET body = 'y' || body WHERE id > 1$$);
+CALL on_both($$UPDATE @ SET body = 'z' || body WHERE id > 1$$);
+CREATE FUNCTION held_across_cluster(wanted int, OUT slice bool, OUT whole bool) LANGUAGE plpgsql AS $$
+DECLARE
+  held text := (SELECT body FROM delta WHERE id = wanted);
+BEGIN
+  CLUSTER delta USING delta_pkey;
+  SELECT substr(held, 1, 20) = substr(body, 1, 20) INTO slice FROM twin WHERE id = wanted;
+  SELECT held = body INTO whole FROM twin WHERE id = wanted;
+END $$;
+SELECT state();
+SELECT * FROM held_across_cluster(2);
+SELECT * FROM held_across_cluster(3);
+SELECT * FROM held_across_cluster(1);
+SELECT state();
+-- Versions that share a base go on sharing it, and the live one can be edited further.
+BEGIN;
+CALL on_both($$UPDATE @ SET body = body || '.' WHERE id = 1$$);
+SELECT * FROM held_across_cluster(1);
+COMMIT;
+CALL on_both($$UPDATE @ SET body = body || '!'$$);
+SELECT state(), (SELECT count(*) FROM wal_delta_verify('delta'));
+-- In a transaction that has not used the table, no pointer can be held.
+CLUSTER delta;
+SELECT state();
+
 -- Over many edits the base is renewed, and the value never takes twice its plain size.
 CALL create_both('id int PRIMARY KEY, body text');
 CALL on_both('INSERT INTO @ VALUES (1, prose(1, 20000))');

@@ -33,6 +33,10 @@ impl Unreadable {
             _ => format!("{fault} for toast value {value_id} in {table}"),
         }
     }
+
+    pub fn raise(self, table: Relation, value_id: u32) -> ! {
+        Report::new(Code::ERRCODE_DATA_CORRUPTED, self.describe(table, value_id)).raise()
+    }
 }
 
 /// The chunks of a patch, put together.
@@ -71,7 +75,7 @@ impl StoredPatch {
 /// Fills `out` from `offset` on, for a value whose pointer says that it has `stored_len` bytes.
 pub fn fetch_slice(table: Relation, value_id: u32, stored_len: usize, offset: usize, out: &mut [u8]) {
     if let Err(unreadable) = read_slice(&ChunkIndex::for_reading(table), value_id, stored_len, offset, out) {
-        Report::new(Code::ERRCODE_DATA_CORRUPTED, unreadable.describe(table, value_id)).raise();
+        unreadable.raise(table, value_id);
     }
 }
 
@@ -148,6 +152,24 @@ fn read_span(index: &ChunkIndex, value: ValuePointer, span: Range<usize>) -> Res
         return Err(Fault::Compression);
     }
     stored.decompress(prefix).filter(|contents| contents.data().len() == span.end).ok_or(Fault::Compression)
+}
+
+/// A value's chunks as they are stored: those of its patch, if any, and those of its base or of itself.
+pub struct StoredForm {
+    pub patch: Option<Vec<u8>>,
+    pub plain_id: u32,
+    pub plain: Varlena<'static>,
+}
+
+impl StoredForm {
+    pub fn read(index: &ChunkIndex, value: ValuePointer) -> Result<StoredForm, Unreadable> {
+        let patch = StoredPatch::find(index, value.value_id)?.map(|stored| stored.bytes);
+        let base = patch.as_deref().map(Patch::parse).transpose()?.map(|patch| patch.base());
+        let source = base.unwrap_or(value);
+        let plain = read_stored(index, source, 0..source.stored_len(), source.method().is_some())
+            .map_err(|fault| Unreadable { fault, base: base.map(|base| base.value_id) })?;
+        Ok(StoredForm { patch, plain_id: source.value_id, plain })
+    }
 }
 
 fn read_stored(

@@ -41,6 +41,12 @@ fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bo
     new.bytes().len() <= relation.toast_target() && externals(new).eq(externals(old))
 }
 
+/// Copies a row's out-of-line values, unchanged, to the TOAST table that a rewrite is filling.
+pub fn carry_over_values(writer: &Writer, row: Row<'_>, options: &InsertOptions) {
+    let store = Store::open(writer.relation, options);
+    toast::pointers(row, writer.relation.layouts()).for_each(|(_, pointer)| store.carry_over(pointer));
+}
+
 /// Deletes a row's out-of-line values, or takes them back with their speculative insertion.
 pub fn delete_values(writer: &Writer, row: Row<'_>, command: CommandId, speculative: bool) {
     let store = Store::open(writer.relation, &InsertOptions { command, ..InsertOptions::default() });

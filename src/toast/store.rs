@@ -1,6 +1,6 @@
 //! Writing and deleting the chunks of values.
 
-use super::fetch::StoredPatch;
+use super::fetch::{StoredForm, StoredPatch};
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
 use crate::pg::error::{Code, Report, check_for_interrupts};
 use crate::pg::relation::{OpenTable, Relation};
@@ -72,6 +72,23 @@ impl Store {
             self.insert(Chunk::split(value_id, 0, stored));
         }
         value_id
+    }
+
+    /// In a rewrite: copies a value as it is stored, with its base, so that `pointer` stays valid.
+    pub fn carry_over(&self, pointer: Pointer) {
+        let value_id = pointer.value.value_id;
+        if self.index.has_value(value_id) {
+            return;
+        }
+        let old_table = OpenTable::open(self.table_oid().into(), sys::AccessShareLock);
+        let stored = StoredForm::read(&ChunkIndex::for_reading(old_table.relation()), pointer.value)
+            .unwrap_or_else(|unreadable| unreadable.raise(old_table.relation(), value_id));
+        if !self.index.has_value(stored.plain_id) {
+            self.insert(Chunk::split(stored.plain_id, 0, stored.plain.data()));
+        }
+        if let Some(patch) = &stored.patch {
+            self.insert(Chunk::split(value_id, FIRST_PATCH_CHUNK, patch));
+        }
     }
 
     /// Stores a patch and returns its ID. Each chunk is an update of the predecessor's chunk in the same
