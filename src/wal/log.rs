@@ -124,9 +124,10 @@ fn commit(
     if logged && usual == Image::Never {
         count_avoided_images([(main_image == usual).then_some(main), old.as_deref().map(Deref::deref)]);
     }
+    let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
     #[cfg(feature = "pg_test")]
-    if change.kind == Kind::Delta {
-        crate::pg::pause::point("delta_chosen");
+    if change.kind == Kind::Delta || moves {
+        crate::pg::pause::point(if moves { "move_chosen" } else { "delta_chosen" });
     }
 
     xlog::critical(
@@ -141,9 +142,12 @@ fn commit(
                 return;
             }
             // The page is dirty by now, so a checkpoint that begins later waits for this lock.
-            let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
             let overtaken = || !change.epoch.covers(xlog::redo_pointer());
             let imaged = moves && overtaken();
+            #[cfg(feature = "pg_test")]
+            if moves {
+                crate::pg::pause::point("move_checked");
+            }
             let draft = section.begin();
             let image = if imaged { Image::Always } else { main_image };
             draft.add(BlockRef {
