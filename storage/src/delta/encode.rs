@@ -14,7 +14,7 @@ use super::writer::{TooLong, Writer};
 /// A shorter match costs as much as its bytes.
 const MIN_COPY: usize = 4;
 /// After this many equal bytes, a copy is cheaper than more masks.
-pub(super) const CALM: usize = 3 * GROUP;
+const CALM: usize = 3 * GROUP;
 /// A group with this many changed bytes gains nothing from a mask, and suggests that the alignment is lost.
 pub(super) const NOISY: usize = GROUP - 1;
 /// A group with at most this many changed bytes suggests that the alignment holds again.

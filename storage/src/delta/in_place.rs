@@ -3,12 +3,14 @@
 //! One pass finds such changes and writes them. Any other kind is left to the general encoder.
 
 use super::compare::{Differences, common_prefix};
-use super::encode::{CALM, NOISY};
+use super::encode::NOISY;
 use super::format::{COPY, GROUP, LITERAL, MASKED};
 use crate::word;
 
 /// A copy of fewer bytes than this is no cheaper than their share of a mask.
 const MIN_COPY: usize = 2;
+/// This many masks that mark nothing cost as much as the heads of a copy and of the operation after it.
+const CALM_GROUPS: usize = 2;
 /// Changes that take more bytes than this may be similar values that have moved, which are worth a search.
 const BUDGET: usize = 512;
 
@@ -66,11 +68,11 @@ impl Groups<'_> {
         for (old, new) in old.as_chunks().0.iter().zip(new.as_chunks().0) {
             self.add(u64::from_le_bytes(*old), u64::from_le_bytes(*new))?;
             seen += GROUP;
-            if self.calm == CALM / GROUP {
+            if self.calm == CALM_GROUPS {
                 break;
             }
         }
-        if self.calm < CALM / GROUP && seen < new.len() {
+        if self.calm < CALM_GROUPS && seen < new.len() {
             self.add(word::at(seen, old), word::at(seen, new))?;
             seen += GROUP;
         }

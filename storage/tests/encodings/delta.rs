@@ -99,6 +99,26 @@ fn every_set_of_changed_bytes_of_a_short_row_round_trips() {
     }
 }
 
+/// The most that one changed byte may cost: a copy with a long length, and a literal.
+const LONE_CHANGE: usize = 5;
+
+#[test]
+fn changes_at_any_distances_cost_no_more_than_apart() {
+    let source = Random(1).bytes(1000);
+    let gaps = || (1..=40).chain([62, 63, 64, 190, 191, 192]);
+    for (second, third) in gaps().flat_map(|second| gaps().map(move |third| (second, third))) {
+        let mut target = source.clone();
+        for (count, at) in (1..).zip([300, 300 + second, 300 + second + third]) {
+            target[at] ^= 1;
+            let size = logged(&source, &target, &[]);
+            assert!(
+                size <= LONE_CHANGE * count,
+                "{size} B for {count} changes, at gaps {second} and {third}"
+            );
+        }
+    }
+}
+
 #[test]
 fn anchors_follow_columns_past_new_nulls() {
     let anchors: Vec<_> =
@@ -158,8 +178,7 @@ proptest! {
         let mut target = source.clone();
         changes.iter().for_each(|(at, byte)| target[at.index(source.len())] = *byte);
         let size = logged(&source, &target, &[]);
-        // A few changes stand alone: a copy with a long length, and a literal.
-        prop_assert!(changes.len() > 5 || size <= 5 * changes.len(), "{size} B");
+        prop_assert!(changes.len() > 5 || size <= LONE_CHANGE * changes.len(), "{size} B");
     }
 
     #[test]
