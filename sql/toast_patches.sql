@@ -166,6 +166,21 @@ SELECT * FROM held_across_cluster(2);
 SELECT * FROM held_across_cluster(3);
 SELECT * FROM held_across_cluster(1);
 SELECT state();
+-- A variable outlives the subtransaction that filled it, though that one's lock on the table does not.
+CREATE FUNCTION held_across_abort(OUT slice bool, OUT whole bool) LANGUAGE plpgsql AS $$
+DECLARE
+  held text;
+BEGIN
+  BEGIN
+    SELECT body INTO held FROM delta WHERE id = 2;
+    RAISE division_by_zero;
+  EXCEPTION WHEN division_by_zero THEN
+    CLUSTER delta;
+  END;
+  SELECT substr(held, 1, 20) = substr(body, 1, 20) INTO slice FROM twin WHERE id = 2;
+  SELECT held = body INTO whole FROM twin WHERE id = 2;
+END $$;
+SELECT * FROM held_across_abort();
 -- Versions that share a base go on sharing it, and the live one can be edited further.
 BEGIN;
 CALL on_both($$UPDATE @ SET body = body || '.' WHERE id = 1$$);

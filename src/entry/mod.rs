@@ -18,7 +18,7 @@ mod toast;
 mod vacuum;
 
 use crate::pg::error::boundary;
-use crate::pg::shared;
+use crate::pg::{queried, shared};
 use crate::settings;
 
 pgrx::pg_module_magic!(name, version);
@@ -51,6 +51,7 @@ extern "C-unwind" fn _PG_init() {
     boundary(|| {
         settings::define();
         definitions::watch();
+        queried::watch();
         if shared::is_being_preloaded() {
             shared::request();
             resource_manager::register();

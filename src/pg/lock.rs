@@ -97,14 +97,6 @@ impl Drop for QueuePlace {
     }
 }
 
-/// Whether a query of this transaction has read or changed the table.
-pub fn has_been_queried(relation: Relation) -> bool {
-    [sys::AccessShareLock, sys::RowShareLock, sys::RowExclusiveLock].into_iter().any(|mode| {
-        // SAFETY: the relation is open.
-        unsafe { call!(CheckRelationLockedByMe(relation.as_ptr(), mode as c_int, false)) }
-    })
-}
-
 #[inline]
 pub fn serializable() -> bool {
     // SAFETY: it is backend state.

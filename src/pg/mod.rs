@@ -34,6 +34,7 @@ pub mod maps;
 pub mod memory;
 #[cfg(feature = "pg_test")]
 pub mod pause;
+pub mod queried;
 mod recent;
 pub mod redo;
 pub mod relation;

@@ -3,7 +3,7 @@
 use crate::pg::relation::Relation;
 use crate::pg::rewrite::BulkLoad;
 use crate::pg::varlena::Fields;
-use crate::pg::{files, lock};
+use crate::pg::{files, queried};
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use crate::toast;
@@ -33,7 +33,8 @@ impl Batch {
         Batch {
             old,
             has_dropped_columns: old.has_dropped_columns(),
-            keeps_pointers: writer.relation.inherited_toast_table().is_some() && lock::has_been_queried(old),
+            keeps_pointers: writer.relation.inherited_toast_table().is_some()
+                && queried::may_have_been_queried(old),
             writer,
             load: BulkLoad::begin(),
             bytes: Vec::new(),
