@@ -1,5 +1,6 @@
 //! An open table.
 
+use super::descriptor::column_formats;
 use super::files::Locator;
 use super::{raw, sys, xlog};
 use std::ffi::{CStr, c_int};
@@ -160,27 +161,8 @@ impl Relation {
     /// How each column is stored, dropped ones too.
     #[inline]
     pub fn layouts(&self) -> impl ExactSizeIterator<Item = Layout> + Clone {
-        let descriptor = self.descriptor();
-        #[cfg(feature = "pg18")]
-        {
-            // SAFETY: a descriptor has `natts` attributes.
-            let columns = unsafe { (*descriptor).compact_attrs.as_slice((*descriptor).natts as usize) };
-            columns.iter().map(|column| Layout { len: column.attlen, align: column.attalignby })
-        }
-        #[cfg(not(feature = "pg18"))]
-        {
-            // SAFETY: a descriptor has `natts` attributes.
-            let columns = unsafe { (*descriptor).attrs.as_slice((*descriptor).natts as usize) };
-            const ALIGNMENTS: [u8; 256] = {
-                let mut bytes = [1; 256];
-                bytes[sys::TYPALIGN_SHORT as usize] = 2;
-                bytes[sys::TYPALIGN_INT as usize] = 4;
-                bytes[sys::TYPALIGN_DOUBLE as usize] = 8;
-                bytes
-            };
-            let align = |column: &sys::FormData_pg_attribute| ALIGNMENTS[usize::from(column.attalign as u8)];
-            columns.iter().map(move |column| Layout { len: column.attlen, align: align(column) })
-        }
+        // SAFETY: an open relation keeps its descriptor.
+        unsafe { column_formats(self.descriptor()) }.map(|format| format.layout)
     }
 
     /// May read the catalogs, so no buffer may be locked.

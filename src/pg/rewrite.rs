@@ -29,7 +29,7 @@ impl Relation {
     pub fn has_dropped_columns(self) -> bool {
         // SAFETY: the descriptor has a column for each layout.
         (0..self.layouts().len())
-            .any(|index| unsafe { super::slot::attribute(self.descriptor(), index) }.attisdropped)
+            .any(|index| unsafe { super::descriptor::attribute(self.descriptor(), index) }.attisdropped)
     }
 }
 

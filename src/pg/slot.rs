@@ -1,6 +1,7 @@
 //! Rows on their way between the executor and pages.
 
 use super::buffer::{Extent, Pin};
+use super::descriptor::attribute;
 use super::error::Report;
 use super::relation::Relation;
 use super::{raw, sys};
@@ -104,21 +105,6 @@ pub fn same_value(relation: Relation, rows: [Row<'_>; 2], index: usize) -> bool 
     }
 }
 
-/// # Safety
-/// The descriptor has a column at `index`, and lives for `'a`.
-#[inline(always)]
-pub(super) unsafe fn attribute<'a>(
-    descriptor: sys::TupleDesc,
-    index: usize,
-) -> &'a sys::FormData_pg_attribute {
-    #[cfg(feature = "pg18")]
-    // SAFETY: by the caller's promise.
-    return unsafe { &*raw::TupleDescAttr(descriptor, index as c_int) };
-    #[cfg(not(feature = "pg18"))]
-    // SAFETY: by the caller's promise.
-    return unsafe { &*(*descriptor).attrs.as_ptr().add(index) };
-}
-
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Slot(NonNull<sys::TupleTableSlot>);
@@ -147,7 +133,7 @@ impl Slot {
                 Some(tuple) => tuple.as_ptr(),
                 None => call!(ExecFetchSlotHeapTuple(self.as_ptr(), true, &raw mut owned)),
             };
-            (*self.as_ptr()).tts_tableOid = relation.oid();
+            self.set_table(relation);
             (*tuple).t_tableOid = relation.oid();
             Tuple::from_raw(tuple, owned)
         }
@@ -175,6 +161,12 @@ impl Slot {
     pub fn set_tid(self, tid: Tid) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tid = item_pointer(tid) };
+    }
+
+    #[inline(always)]
+    pub fn set_table(self, relation: Relation) {
+        // SAFETY: the slot is valid.
+        unsafe { (*self.as_ptr()).tts_tableOid = relation.oid() };
     }
 
     #[inline(always)]

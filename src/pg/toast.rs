@@ -1,7 +1,8 @@
 //! A table's TOAST table, and that table's index.
 
+use super::descriptor::attribute;
 use super::relation::Relation;
-use super::slot::{self, Tuple, attribute};
+use super::slot::{self, Tuple};
 use super::{raw, sys};
 use std::ffi::c_int;
 use std::ops::RangeInclusive;

@@ -1,8 +1,9 @@
 //! Values of variable length in this backend's memory, and rows taken apart into such values.
 
+use super::descriptor::attribute;
 use super::error::{self, Code};
 use super::relation::Relation;
-use super::slot::{Tuple, attribute, core_tuple};
+use super::slot::{Tuple, core_tuple};
 use super::{raw, sys};
 use std::ffi::c_char;
 use std::marker::PhantomData;
@@ -83,6 +84,17 @@ impl Varlena<'static> {
 }
 
 impl<'a> Varlena<'a> {
+    /// # Safety
+    /// A varlena lies at `start` for `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn bytes_at(start: *mut u8) -> &'a [u8] {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let value = Varlena { start: NonNull::new_unchecked(start), owned: false, source: PhantomData };
+            slice::from_raw_parts(start, value.extent().1)
+        }
+    }
+
     fn as_ptr(&self) -> *mut sys::varlena {
         self.start.as_ptr().cast()
     }

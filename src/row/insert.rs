@@ -1,6 +1,8 @@
 //! INSERT and COPY.
 
 use crate::pg::buffer::{Extent, Pin};
+use crate::pg::form::{self, RowBuffer};
+use crate::pg::memory::BackendLocal;
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, Tuple};
 use crate::pg::{lock, stats};
@@ -24,14 +26,40 @@ fn finish(writer: &Writer, slot: Slot, tuple: &mut Tuple, tid: Tid, options: &In
 
 pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
     let writer = Writer::begin(relation);
+    if form::has_only_values(slot) && insert_values(&writer, slot, options) {
+        return;
+    }
     let mut tuple = slot.tuple(relation);
-    let toasted = toasted(&writer, tuple.row(), options);
-    lock::announce_write(relation, None);
-    let tid = writer.insert(toasted.as_ref().unwrap_or(&tuple).row(), options);
-    // A reader may have locked the table after the first check and passed the page before the row came.
-    lock::announce_write(relation, None);
+    let tid = store(&writer, tuple.row(), options);
     finish(&writer, slot, &mut tuple, tid, options);
-    stats::count_inserts(relation, 1);
+}
+
+/// Saves CREATE TABLE AS and materialized views the making of a tuple. False if it must be made after all.
+#[inline(never)]
+fn insert_values(writer: &Writer, slot: Slot, options: &InsertOptions) -> bool {
+    static BUFFER: BackendLocal<Option<Box<RowBuffer>>> = BackendLocal::new(None);
+    BUFFER.reuse(|buffer| {
+        let Some(row) = buffer.form(slot) else { return false };
+        debug_assert!({
+            let tuple = slot.tuple(writer.relation);
+            writer.new_header(row, options) == writer.new_header(tuple.row(), options)
+                && row.body() == tuple.row().body()
+        });
+        slot.set_table(writer.relation);
+        slot.set_tid(store(writer, row, options));
+        true
+    })
+}
+
+#[inline(always)]
+fn store(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Tid {
+    let toasted = toasted(writer, row, options);
+    lock::announce_write(writer.relation, None);
+    let tid = writer.insert(toasted.as_ref().map_or(row, Tuple::row), options);
+    // A reader may have locked the table after the first check and passed the page before the row came.
+    lock::announce_write(writer.relation, None);
+    stats::count_inserts(writer.relation, 1);
+    tid
 }
 
 pub fn insert_many(relation: Relation, slots: &[Slot], options: &InsertOptions) {

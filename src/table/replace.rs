@@ -14,7 +14,7 @@ use storage::ids::{CommandId, Line, Tid};
 use storage::page::{Flag, PageMut, Stored};
 use storage::record::{Kind, UpdatePlan};
 use storage::space::{Reserve, Space};
-use storage::tuple::{Row, Xmax, info};
+use storage::tuple::{Row, Xmax};
 use storage::visibility::Hints;
 
 #[derive(Clone, Copy)]
@@ -126,11 +126,7 @@ impl Writer {
 
                 let whole = self.reason_for_whole_row(&old, new);
                 anchors.clear();
-                if whole.is_none()
-                    && (resized
-                        || old.row.header().has(info::HAS_NULL)
-                        || new.row.header().has(info::HAS_NULL))
-                {
+                if whole.is_none() && columns::may_have_moved(old.row, new.row) {
                     columns::anchors(old.row, new.row, relation.layouts(), anchors);
                 }
                 let plan = UpdatePlan {

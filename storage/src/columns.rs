@@ -2,6 +2,7 @@
 
 use crate::delta::Anchor;
 use crate::tuple::{HEADER_SIZE, Row, info};
+use crate::word;
 use std::ops::Range;
 
 /// How a column is stored, as `pg_attribute` has it.
@@ -9,8 +10,17 @@ use std::ops::Range;
 pub struct Layout {
     /// The length in bytes, or -1 for a varlena and -2 for a C string.
     pub len: i16,
-    /// A power of two.
+    /// 1, 2, 4 or 8.
     pub align: u8,
+}
+
+impl Layout {
+    /// The first place from `at` on that has the column's alignment.
+    #[inline(always)]
+    pub(crate) fn padded(self, at: usize) -> usize {
+        let mask = usize::from(self.align.wrapping_sub(1) % 8);
+        (at + mask) & !mask
+    }
 }
 
 /// The size of a pointer to a value in a TOAST table, with its two header bytes.
@@ -66,7 +76,7 @@ impl<'a> Cursor<'a> {
         if self.is_null(index) {
             return Column::Null;
         }
-        let found = self.measure(layout).filter(|range| range.end <= self.bytes.len());
+        let found = measure(self.bytes, self.at, layout).filter(|range| range.end <= self.bytes.len());
         self.at = found.as_ref().map_or(self.bytes.len(), |range| range.end);
         found.map_or(Column::Malformed, Column::At)
     }
@@ -76,53 +86,86 @@ impl<'a> Cursor<'a> {
         self.nulls.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 0)
     }
 
-    /// Passes a stored column and gives its start. Unlike [`Cursor::step`], it may run past the row's end.
-    #[inline(always)]
-    fn pass(&mut self, index: usize, layout: Layout) -> Option<usize> {
-        if self.is_null(index) {
-            return None;
-        }
-        let place = self.measure(layout)?;
-        self.at = place.end;
-        Some(place.start)
-    }
-
-    #[inline(always)]
-    fn measure(&self, layout: Layout) -> Option<Range<usize>> {
-        let mask = usize::from(layout.align.max(1)) - 1;
-        let padded = (self.at + mask) & !mask;
-        if let Ok(len) = usize::try_from(layout.len) {
-            return Some(padded..padded + len);
-        }
-        if layout.len == -2 {
-            let len = self.bytes.get(padded..)?.iter().position(|&byte| byte == 0)?;
-            return Some(padded..padded + len + 1);
-        }
-        // A varlena with a one-byte header is not padded, and that byte is never zero.
-        let start = if *self.bytes.get(self.at)? == 0 { padded } else { self.at };
-        let len = match *self.bytes.get(start..)? {
-            [EXTERNAL_HEADER, ON_DISK_TAG, ..] => EXTERNAL_SIZE,
-            [EXTERNAL_HEADER, ..] => IN_MEMORY_SIZE,
-            [first, ..] if first & 1 == 1 => usize::from(first >> 1),
-            [a, b, c, d, ..] => {
-                Some((u32::from_le_bytes([a, b, c, d]) >> 2) as usize).filter(|&len| len >= 4)?
-            }
-            _ => return None,
-        };
-        Some(start..start + len)
+    /// Bit `i` is set unless column `first + i` is null. `first` is a multiple of eight.
+    #[cold]
+    #[inline(never)]
+    fn present(&self, first: usize) -> u64 {
+        if first / 8 < self.nulls.len() { word::at(first / 8, self.nulls) } else { u64::MAX }
     }
 }
 
-/// Where the columns of two versions line up anew, as offsets into their bodies.
+/// The place of the column that follows `at`.
+#[inline(always)]
+fn measure(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> {
+    match usize::try_from(layout.len) {
+        Ok(len) => Some(layout.padded(at)..layout.padded(at) + len),
+        Err(_) => match row.get(at) {
+            Some(&first) if layout.len == -1 && first & 1 == 1 && first != EXTERNAL_HEADER => {
+                Some(at..at + usize::from(first >> 1))
+            }
+            _ => measure_other(row, at, layout),
+        },
+    }
+}
+
+/// [`measure`] for all that vary in length but a short varlena.
+#[cold]
+#[inline(never)]
+fn measure_other(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> {
+    let padded = layout.padded(at);
+    if layout.len != -1 {
+        let len = row.get(padded..)?.iter().position(|&byte| byte == 0)?;
+        return Some(padded..padded + len + 1);
+    }
+    // A varlena with a one-byte header is not padded, and that byte is never zero.
+    let start = if *row.get(at)? == 0 { padded } else { at };
+    let len = match *row.get(start..)? {
+        [EXTERNAL_HEADER, ON_DISK_TAG, ..] => EXTERNAL_SIZE,
+        [EXTERNAL_HEADER, ..] => IN_MEMORY_SIZE,
+        [first, ..] if first & 1 == 1 => usize::from(first >> 1),
+        [a, b, c, d, ..] => Some((u32::from_le_bytes([a, b, c, d]) >> 2) as usize).filter(|&len| len >= 4)?,
+        _ => return None,
+    };
+    Some(start..start + len)
+}
+
+#[inline(always)]
+fn have_same_nulls(old: Row<'_>, new: Row<'_>) -> bool {
+    let (before, after) = (old.header(), new.header());
+    !before.has(info::HAS_NULL) && !after.has(info::HAS_NULL)
+        || old.bytes().get(HEADER_SIZE..before.data_at.into())
+            == new.bytes().get(HEADER_SIZE..after.data_at.into())
+}
+
+/// Whether [`anchors`] is worth its walk. Columns seldom move unless the length or the nulls change.
+#[inline(always)]
+pub fn may_have_moved(old: Row<'_>, new: Row<'_>) -> bool {
+    old.bytes().len() != new.bytes().len() || !have_same_nulls(old, new)
+}
+
+/// Where the columns of two versions line up anew, as offsets into their bodies. As in [`may_have_moved`], it
+/// looks no further once the rest has the same length and nulls in both.
 pub fn anchors(old: Row<'_>, new: Row<'_>, layouts: impl Iterator<Item = Layout>, out: &mut Vec<Anchor>) {
-    let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
-    let mut shift = 0;
-    for (index, layout) in layouts.take(in_old.stored.min(in_new.stored)).enumerate() {
-        if let (Some(from), Some(to)) = (in_old.pass(index, layout), in_new.pass(index, layout))
-            && to.wrapping_sub(from) != shift
-        {
-            shift = to.wrapping_sub(from);
-            out.push(Anchor { source: from - HEADER_SIZE, target: to - HEADER_SIZE });
+    let (in_old, in_new) = (Cursor::new(old), Cursor::new(new));
+    let last_shift = have_same_nulls(old, new).then(|| new.bytes().len().wrapping_sub(old.bytes().len()));
+    let (mut old_at, mut new_at, mut shift) = (in_old.at, in_new.at, 0);
+    let (mut old_has, mut new_has) = (0, 0);
+    for (index, layout) in (0..in_old.stored.min(in_new.stored)).zip(layouts) {
+        if index % u64::BITS as usize == 0 {
+            (old_has, new_has) = (in_old.present(index), in_new.present(index));
         }
+        let place = |row: Row<'_>, at, has: u64| match has & 1 {
+            1 => measure(row.bytes(), at, layout).unwrap_or(at..at),
+            _ => at..at,
+        };
+        let (from, to) = (place(old, old_at, old_has), place(new, new_at, new_has));
+        if old_has & new_has & 1 == 1 && to.start.wrapping_sub(from.start) != shift {
+            shift = to.start.wrapping_sub(from.start);
+            out.push(Anchor { source: from.start - HEADER_SIZE, target: to.start - HEADER_SIZE });
+            if last_shift == Some(shift) {
+                break;
+            }
+        }
+        (old_at, new_at, old_has, new_has) = (from.end, to.end, old_has >> 1, new_has >> 1);
     }
 }

@@ -9,6 +9,7 @@ pub mod columns;
 pub mod delta;
 pub mod digest;
 pub mod estimate;
+pub mod form;
 pub mod freeze;
 pub mod fresh;
 pub mod ids;

@@ -143,15 +143,14 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     fn run(mut self, anchors: &[Anchor]) -> Result<(), TooLong> {
         let ends = Anchor { source: self.source.len(), target: self.target.len() };
-        let mut previous = Anchor { source: 0, target: 0 };
-        for &anchor in anchors {
+        let (mut previous, mut rest) = (Anchor { source: 0, target: 0 }, anchors);
+        while let Some(&anchor) = rest.split_off_first() {
             let usable =
                 anchor.source <= ends.source && (previous.target..ends.target).contains(&anchor.target);
             if usable && anchor.shift() != previous.shift() {
-                if !self.copy_short_column(anchor)? {
-                    self.advance_to(anchor)?;
-                }
-                previous = anchor;
+                self.advance_to(anchor)?;
+                let (passed, later) = rest.split_at(self.copy_short_columns(rest)?);
+                (previous, rest) = (*passed.last().unwrap_or(&anchor), later);
             }
         }
         self.advance_to(ends)?;
@@ -162,18 +161,24 @@ impl<'a> Matcher<'a> {
     }
 
     /// [`Self::advance_to`] for the rows with most anchors, where at most a word lies between two and is equal.
-    #[inline(always)]
-    fn copy_short_column(&mut self, anchor: Anchor) -> Result<bool, TooLong> {
-        let (len, old, new) = (anchor.target - self.at, self.facing(self.at), &self.target[self.at..]);
-        let (MIN_COPY..=GROUP, Some(old), Some(new)) = (len, old.first_chunk(), new.first_chunk()) else {
-            return Ok(false);
-        };
-        if (u64::from_le_bytes(*old) ^ u64::from_le_bytes(*new)) << (8 * (GROUP - len)) != 0 {
-            return Ok(false);
+    /// Returns how many of them it has passed.
+    #[inline(never)]
+    fn copy_short_columns(&mut self, anchors: &[Anchor]) -> Result<usize, TooLong> {
+        let (source, target) = (self.source, self.target);
+        let mut from = Anchor { source: self.at.wrapping_add_signed(self.shift), target: self.at };
+        let copies = anchors.iter().map_while(|&next| {
+            let old = u64::from_le_bytes(*source.get(from.source..)?.first_chunk()?);
+            let new = u64::from_le_bytes(*target.get(from.target..)?.first_chunk()?);
+            let len = next.target.wrapping_sub(from.target);
+            let usable = next.source <= source.len() && next.target < target.len();
+            (usable && (MIN_COPY..=GROUP).contains(&len) && (old ^ new) << (8 * (GROUP - len)) == 0)
+                .then(|| (len, std::mem::replace(&mut from, next).shift()))
+        });
+        let passed = self.writer.short_copies(self.at, copies)?;
+        if let Some(last) = anchors[..passed].last() {
+            (self.at, self.known, self.shift) = (last.target, 0, last.shift());
         }
-        self.writer.copy(self.at..anchor.target, self.shift)?;
-        (self.at, self.known, self.shift) = (anchor.target, 0, anchor.shift());
-        Ok(true)
+        Ok(passed)
     }
 
     /// Deals with the target up to `anchor`, less the bytes just before it that match at its shift.

@@ -44,9 +44,21 @@ fn put_varint(mut value: usize, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
+#[inline(always)]
+fn zigzag(value: isize) -> usize {
+    ((value << 1) ^ (value >> (isize::BITS - 1))) as usize
+}
+
 #[inline]
 pub(super) fn put_signed(value: isize, out: &mut Vec<u8>) {
-    put_varint(((value << 1) ^ (value >> (isize::BITS - 1))) as usize, out);
+    put_varint(zigzag(value), out);
+}
+
+/// A whole jump, if it takes only two bytes and no plain copy would do.
+#[inline(always)]
+pub(super) fn short_jump(len: usize, step: isize) -> Option<[u8; 2]> {
+    (len < JUMP.max.into() && (1..0x80).contains(&zigzag(step)))
+        .then(|| [JUMP.bits | len as u8, zigzag(step) as u8])
 }
 
 /// Where an operation's bytes come from.

@@ -195,6 +195,23 @@ proptest! {
     }
 
     #[test]
+    fn short_columns_that_move_round_trip(
+        columns in vec((vec(0..3u8, 0..10), vec(0..3u8, 3..10), 0..20u8), 0..150),
+        long_gap in prop_oneof![Just(0), 0..200usize],
+    ) {
+        let (mut source, mut target, mut anchors) = (Vec::new(), Vec::new(), Vec::new());
+        for (dropped, kept, roll) in columns {
+            source.extend(dropped);
+            source.resize(source.len() + if roll == 0 { long_gap } else { 0 }, 9);
+            anchors.push(Anchor { source: source.len() + usize::from(roll == 1), target: target.len() });
+            source.extend(&kept);
+            target.extend(kept.iter().map(|byte| byte ^ u8::from(roll == 2)));
+        }
+        prop_assert!(logged(&source, &target, &anchors) <= target.len());
+        prop_assert!(logged(&source[..source.len() / 2], &target, &anchors) <= target.len());
+    }
+
+    #[test]
     fn bytes_after_the_source_change_nothing((source, target) in related(500), garbage in vec(any::<u8>(), 1..50)) {
         let mut delta = Vec::new();
         if Encoder::default().encode(&source, &target, &[], &mut delta) {

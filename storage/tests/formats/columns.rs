@@ -1,13 +1,16 @@
 //! Finding columns in rows laid out as PostgreSQL does.
 
+use proptest::prelude::*;
 use wal_delta_storage::columns::Column::{Absent, At, Malformed, Null};
-use wal_delta_storage::columns::{Column, Cursor, Layout, anchors, is_on_disk};
+use wal_delta_storage::columns::{Column, Cursor, Layout, anchors, is_on_disk, may_have_moved};
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
 
-const BOOL: Layout = Layout { len: 1, align: 1 };
-const INT: Layout = Layout { len: 4, align: 4 };
-const BIGINT: Layout = Layout { len: 8, align: 8 };
-const TEXT: Layout = Layout { len: -1, align: 4 };
+use crate::form::{fields, row_of};
+
+pub const BOOL: Layout = Layout { len: 1, align: 1 };
+pub const INT: Layout = Layout { len: 4, align: 4 };
+pub const BIGINT: Layout = Layout { len: 8, align: 8 };
+pub const TEXT: Layout = Layout { len: -1, align: 4 };
 const CSTRING: Layout = Layout { len: -2, align: 1 };
 
 /// A row of at most eight columns, whose data therefore starts at byte 24.
@@ -70,10 +73,48 @@ fn nothing_is_found_after_a_column_that_passes_the_end() {
 #[test]
 fn an_anchor_marks_each_change_of_shift() {
     let (old, new) = (row(4, None, b"\x05a\x05b\x05c\x05d"), row(4, Some(0b1011), b"\x09aaa\x05b\x05d"));
+    assert_eq!(anchors_of(&old, &new, &[TEXT; 4]), [(3, 5), (7, 7)]);
+}
+
+#[test]
+fn anchors_end_where_the_rest_has_the_same_length() {
+    let (old, new) = (row(4, None, b"\x05a\x05b\x07cc\x05d"), row(4, None, b"\x07aa\x07bb\x05c\x05d"));
+    assert_eq!(anchors_of(&old, &new, &[TEXT; 4]), [(3, 4)]);
+}
+
+#[test]
+fn columns_move_with_a_new_length_or_other_nulls() {
+    let moved = |present, data: &[u8]| {
+        let (old, new) = (row(3, Some(0b011), b"\x05a\x05b"), row(3, present, data));
+        may_have_moved(Row::new(&old).unwrap(), Row::new(&new).unwrap())
+    };
+    assert!(!moved(Some(0b011), b"\x05x\x05y"));
+    assert!(moved(Some(0b011), b"\x05a\x07bb"));
+    assert!(moved(Some(0b110), b"\x05b\x05c"));
+    assert!(moved(None, b"\x03\x03\x05c"));
+}
+
+fn anchors_of(old: &[u8], new: &[u8], layouts: &[Layout]) -> Vec<(usize, usize)> {
     let mut found = Vec::new();
-    anchors(Row::new(&old).unwrap(), Row::new(&new).unwrap(), [TEXT; 4].into_iter(), &mut found);
-    assert_eq!(
-        found.iter().map(|anchor| (anchor.source, anchor.target)).collect::<Vec<_>>(),
-        [(3, 5), (7, 7)]
-    );
+    anchors(Row::new(old).unwrap(), Row::new(new).unwrap(), layouts.iter().copied(), &mut found);
+    found.iter().map(|anchor| (anchor.source, anchor.target)).collect()
+}
+
+proptest! {
+    #[test]
+    fn anchors_are_where_cursors_find_a_new_shift(old in fields(), nulled in any::<[bool; 150]>()) {
+        let new: Vec<_> =
+            old.iter().zip(nulled).map(|((layout, value), null)| (*layout, value.clone().filter(|_| !null))).collect();
+        let layouts: Vec<_> = old.iter().map(|field| field.0).collect();
+        let (old, new) = (row_of(&old), row_of(&new));
+        let [mut in_old, mut in_new] = [&old, &new].map(|row| Cursor::new(Row::new(row).unwrap()));
+        let mut starts = vec![(0, 0)];
+        for &layout in &layouts {
+            if let (At(from), At(to)) = (in_old.step(layout), in_new.step(layout)) {
+                starts.push((from.start - HEADER_SIZE, to.start - HEADER_SIZE));
+            }
+        }
+        starts.dedup_by_key(|&mut (from, to)| to.wrapping_sub(from));
+        prop_assert_eq!(&anchors_of(&old, &new, &layouts), &starts[1..]);
+    }
 }
