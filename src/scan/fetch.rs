@@ -16,6 +16,7 @@ use storage::xact::Transactions;
 #[derive(Default)]
 pub struct IndexFetch {
     pin: Option<Pin>,
+    last_row_len: u16,
 }
 
 pub enum Fetched {
@@ -46,7 +47,7 @@ impl IndexFetch {
         self.pin.take_if(|pin| pin.block() != tid.block);
         let pin = self.pin.get_or_insert_with(|| {
             let pin = Pin::read(relation, tid.block, Strategy::NONE);
-            pin.warm(tid.line);
+            pin.warm(tid.line, self.last_row_len);
             prune::if_worthwhile(relation, &pin);
             pin
         });
@@ -65,6 +66,7 @@ impl IndexFetch {
                 None => return Fetched::Nothing,
             }
         };
+        self.last_row_len = extent.row_len();
         slot.store(relation, pin, extent);
         Fetched::Row(Tid { block: tid.block, line: extent.line })
     }
