@@ -50,6 +50,19 @@ SELECT (SELECT count(*) FROM by_default WHERE ctid < '(1,0)') AS by_default,
 UPDATE by_default SET filler = 'x' WHERE id = 1 RETURNING ctid;
 UPDATE filled SET filler = 'x' WHERE id = 1 RETURNING ctid;
 
+-- Rows of 500 bytes leave no room for all their redirects. One row moves out, and the others then stay.
+-- The table is temporary so that no other session's snapshot can put off pruning.
+CREATE TEMP TABLE snug (id int PRIMARY KEY, filler char(468));
+INSERT INTO snug SELECT i, '' FROM generate_series(1, 20) i;
+SELECT count(*) FROM snug WHERE ctid < '(1,0)';
+DO $$ BEGIN
+    FOR i IN 1..15 LOOP
+        UPDATE snug SET filler = 'x' WHERE id = i;
+        COMMIT;
+    END LOOP;
+END $$;
+SELECT count(*) FROM snug WHERE ctid < '(1,0)';
+
 -- The largest row is 8 bytes shorter than heap's.
 CREATE TABLE wide (filler text);
 ALTER TABLE wide ALTER filler SET STORAGE plain;

@@ -69,11 +69,16 @@ impl Cleanup<'_> {
     }
 }
 
-/// Joins the holes of a page under a cleanup lock if they waste much of it. Returns its free space.
-pub fn compact_if_fragmented(relation: Relation, locked: &mut Exclusive<'_>) -> Space {
+/// Joins the holes of a page under a cleanup lock, if its free space and mean row make that `worthwhile`.
+/// Returns its free space.
+pub fn compact_if(
+    relation: Relation,
+    locked: &mut Exclusive<'_>,
+    worthwhile: impl FnOnce(&Space, usize) -> bool,
+) -> Space {
     let (page, block) = (damage::checked(relation, locked), locked.block());
     let space = Space::of(&page).or_damaged(relation, block);
-    if !space.has_holes() || !page.mean_row_len().is_some_and(|len| space.is_fragmented(len)) {
+    if !space.has_holes() || !page.mean_row_len().is_some_and(|len| worthwhile(&space, len)) {
         return space;
     }
     let image = rebuild::compacted(&page).or_damaged(relation, block);
@@ -133,7 +138,7 @@ fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
     };
     cleanup.carry_out_in(epoch, relation, &mut locked);
 
-    let space = compact_if_fragmented(relation, &mut locked);
+    let space = compact_if(relation, &mut locked, Space::is_stuck);
     let crowded = pruning.next_prune_xid.is_valid() && space.total() < LITTLE_ROOM;
     PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, crowded);
     super::placement::remember(relation, &mut locked, space);

@@ -15,6 +15,8 @@ const LONG_CHAIN: Line = 32;
 const SMALLEST_ROW: usize = aligned(HEADER_SIZE);
 /// The default reserve is kept only where it costs at most this much of a page.
 const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
+/// Up to this size of row, the default reserve adds at most a tenth to a table.
+const SMALL_ROW: usize = aligned(500);
 /// A page with this much free space takes any row that fits, whatever the reserve.
 const NEARLY_EMPTY: usize = MAX_ROW_SIZE - MAX_LINES as usize / 8 * LINE_SIZE;
 /// A row that changes length gets this share of its size as slack.
@@ -36,13 +38,7 @@ impl Reserve {
     #[inline(always)]
     pub fn bytes(self, len: usize) -> usize {
         match self {
-            Reserve::OneRow => {
-                // An updated row keeps a redirect, and a hole cannot take a line pointer.
-                let rows = PAGE_SIZE / (aligned(len.max(SMALLEST_ROW)) + 2 * LINE_SIZE);
-                let redirects = rows.min(usize::from(MAX_LINES) - rows);
-                let bytes = aligned(len) + (1 + redirects) * LINE_SIZE;
-                if bytes <= MAX_DEFAULT_RESERVE { bytes } else { 0 }
-            }
+            Reserve::OneRow => DEFAULT_RESERVES.get(len.div_ceil(8)).map_or(0, |&bytes| bytes.into()),
             Reserve::Fillfactor(percent) => PAGE_SIZE * usize::from(100u8.saturating_sub(percent)) / 100,
         }
     }
@@ -51,6 +47,35 @@ impl Reserve {
     #[inline(always)]
     pub fn needed(self, len: usize) -> usize {
         (aligned(len) + self.bytes(len)).min(NEARLY_EMPTY.max(aligned(len)))
+    }
+}
+
+/// [`Reserve::OneRow`] for each aligned size of row that has one.
+static DEFAULT_RESERVES: [u16; MAX_DEFAULT_RESERVE / 8] = {
+    let mut reserves = [0; MAX_DEFAULT_RESERVE / 8];
+    let mut index = 0;
+    while index < reserves.len() {
+        reserves[index] =
+            default_reserve(if 8 * index < SMALLEST_ROW { SMALLEST_ROW } else { 8 * index }) as u16;
+        index += 1;
+    }
+    reserves
+};
+
+const fn default_reserve(size: usize) -> usize {
+    // An updated row keeps a redirect, and a hole cannot take a line pointer.
+    let rows = PAGE_SIZE / (size + 2 * LINE_SIZE);
+    let redirects = if 2 * rows < MAX_LINES as usize { rows } else { MAX_LINES as usize - rows };
+    let wanted = size + (1 + redirects) * LINE_SIZE;
+    // Some redirects go without room where it would make a table of small rows a tenth larger than heap.
+    let on_heap = (PAGE_SIZE - PAGE_HEADER_SIZE) / (size + LINE_SIZE);
+    let spare = (SPECIAL - PAGE_HEADER_SIZE).saturating_sub((10 * on_heap).div_ceil(11) * (size + LINE_SIZE));
+    if size <= SMALL_ROW && spare < wanted {
+        spare
+    } else if wanted <= MAX_DEFAULT_RESERVE {
+        wanted
+    } else {
+        0
     }
 }
 
@@ -232,6 +257,16 @@ impl Space {
         let size = aligned(len.max(SMALLEST_ROW));
         let wasted: usize = self.holes.iter().map(|hole| usize::from(hole.len) % size).sum();
         wasted >= (PAGE_SIZE / 3).max(size)
+    }
+
+    /// As [`Space::is_fragmented`], for a reader, which unlike vacuum cannot free line pointers. With no room
+    /// for another, every update leaves the page, however large its holes. Where rows differ in size, that
+    /// costs less than an image.
+    pub fn is_stuck(&self, len: usize) -> bool {
+        let size = aligned(len.max(SMALLEST_ROW));
+        let lacks_pointer = self.gap().is_none() && self.next_line <= MAX_LINES;
+        let is_uniform = || self.holes.iter().all(|hole| usize::from(hole.len).is_multiple_of(size));
+        lacks_pointer && self.hole_bytes >= 2 * size && is_uniform() || self.is_fragmented(len)
     }
 
     /// Whether the page should be pruned as soon as it can be, now that an update has put a row at

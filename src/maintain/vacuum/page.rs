@@ -91,7 +91,7 @@ impl Vacuum<'_> {
         survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() || space.has_holes() {
-            space = prune::compact_if_fragmented(self.relation, &mut locked);
+            space = prune::compact_if(self.relation, &mut locked, Space::is_fragmented);
         }
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());

@@ -116,17 +116,16 @@ fn large_rows_keep_no_default_reserve() {
 #[test]
 fn the_default_reserve_costs_few_rows() {
     let rows = |reserve| [32, 64, 121, 500].map(|len| filled(len, reserve).page().lines());
-    assert_eq!((rows(Reserve::NONE), rows(Reserve::OneRow)), ([226, 120, 61, 16], [216, 112, 59, 14]));
+    assert_eq!((rows(Reserve::NONE), rows(Reserve::OneRow)), ([226, 120, 61, 16], [216, 112, 59, 15]));
 }
 
-/// The exceptions fill a page so nearly that the room for redirects costs a second row.
 #[test]
-fn the_default_reserve_adds_at_most_a_tenth_to_most_rows_of_up_to_500_bytes() {
+fn the_default_reserve_adds_at_most_a_tenth_to_rows_of_up_to_500_bytes() {
     let adds_more = |&len: &usize| {
         let on_heap = 8168 / (len + 4);
         10 * on_heap > 11 * usize::from(filled(len, Reserve::OneRow).page().lines())
     };
-    assert_eq!(Vec::from_iter((24..=504).step_by(8).filter(adds_more)), [384, 424, 448, 504]);
+    assert_eq!(Vec::from_iter((24..=504).step_by(8).filter(adds_more)), [0; 0]);
 }
 
 #[test]
@@ -174,16 +173,22 @@ fn rows_displaced(seed: u32, len: usize, updates: usize) -> usize {
         }
         if lines[row].is_none_or(|new| Space::of(&sheet.page()).unwrap().is_crowded(len, new, false)) {
             sheet.prune(&Xacts::default(), xid + 1, true);
+            if Space::of(&sheet.page()).unwrap().is_stuck(len) {
+                *sheet.bytes = *compacted(&sheet.page()).unwrap();
+            }
         }
     }
     lines.iter().filter(|line| line.is_none()).count()
 }
 
+/// The exceptions fill a page so nearly that room for all their redirects would cost a second row.
 #[test]
-fn the_default_reserve_keeps_every_update_on_its_page() {
+fn the_default_reserve_keeps_updates_on_their_page() {
     for len in (56..=2024).step_by(8) {
         let updates = 4 * usize::from(filled(len, Reserve::OneRow).page().lines());
-        assert_eq!(rows_displaced(len as u32, len, updates), 0, "rows of {len} bytes");
+        let expected = usize::from([384, 424, 448, 504].contains(&len));
+        assert_eq!(rows_displaced(len as u32, len, 4), 0, "rows of {len} bytes");
+        assert_eq!(rows_displaced(len as u32, len, updates), expected, "rows of {len} bytes");
     }
 }
 
