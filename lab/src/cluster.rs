@@ -25,6 +25,7 @@ pub struct Cluster {
     dir: TempDir,
     postmaster: Option<Postmaster>,
     small_writes: bool,
+    wrapper: Vec<String>,
 }
 
 /// Files.
@@ -33,7 +34,8 @@ impl Cluster {
     pub fn empty(install: Install) -> Self {
         let dir = TempDir::with_prefix("wal_delta-lab-").expect("a temporary directory");
         account::hand_over(dir.path());
-        Self { install, dir, postmaster: None, small_writes: crate::env_or("LAB_SMALL_WRITES", 0) != 0 }
+        let small_writes = crate::env_or("LAB_SMALL_WRITES", 0) != 0;
+        Self { install, dir, postmaster: None, small_writes, wrapper: Vec::new() }
     }
 
     /// The installation that runs this cluster.
@@ -128,6 +130,10 @@ impl Cluster {
         assert!(!self.is_running(), "the server is already running");
         let log = append_to(&self.log_path());
         let mut postgres = self.tool("postgres");
+        if let Some((program, arguments)) = self.wrapper.split_first() {
+            postgres = self.command(program);
+            postgres.args(arguments).arg(self.install.bindir.join("postgres"));
+        }
         // On the command line, these outrank whatever a backup of another cluster brought along.
         postgres.args(["-c", "listen_addresses=", "-p", &PORT.to_string(), "-k"]).arg(self.dir());
         postgres.stdin(Stdio::null()).stdout(log.try_clone().expect("a second handle")).stderr(log);
@@ -143,6 +149,11 @@ impl Cluster {
     /// Chooses whether the server preloads `wal_delta_writes.so` from its next start on.
     pub fn set_small_writes(&mut self, on: bool) {
         self.small_writes = on;
+    }
+
+    /// Runs the server under this command from its next start on. The command must keep its process ID.
+    pub fn set_wrapper(&mut self, command: &[&str]) {
+        self.wrapper = command.iter().map(|&word| word.to_owned()).collect();
     }
 
     /// Whether the postmaster is alive.

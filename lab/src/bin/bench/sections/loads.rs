@@ -1,6 +1,7 @@
 //! Filling a table with two-integer rows, where the cost per row shows most.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use lab::{Install, Sql};
 
@@ -12,16 +13,56 @@ use crate::server::{self, Server};
 const CREATE: &str = "CREATE TABLE t (a int, b int) :storage";
 const FILL: &str = "INSERT INTO t SELECT i, i FROM generate_series(1, :rows) i";
 
-/// The name, the statements that prepare, and the statement that is measured.
-const LOADS: [(&str, &[&str], &str); 3] = [
-    ("COPY", &[CREATE], "COPY t FROM ':file'"),
-    (
-        "CREATE TABLE AS",
-        &[],
-        "CREATE TABLE t :storage AS SELECT i AS a, i AS b FROM generate_series(1, :rows) i",
-    ),
-    ("INSERT into vacuumed pages", &[CREATE, FILL, FILL, "DELETE FROM t WHERE a % 2 = 0", "VACUUM t"], FILL),
+pub struct Load {
+    pub name: &'static str,
+    preparation: &'static [&'static str],
+    statement: &'static str,
+}
+
+pub const LOADS: [Load; 3] = [
+    Load { name: "COPY", preparation: &[CREATE], statement: "COPY t FROM ':file'" },
+    Load {
+        name: "CREATE TABLE AS",
+        preparation: &[],
+        statement: "CREATE TABLE t :storage AS SELECT i AS a, i AS b FROM generate_series(1, :rows) i",
+    },
+    Load {
+        name: "INSERT into vacuumed pages",
+        preparation: &[CREATE, FILL, FILL, "DELETE FROM t WHERE a % 2 = 0", "VACUUM t"],
+        statement: FILL,
+    },
 ];
+
+/// The rows to load, and a file that holds them.
+pub struct Input {
+    pub rows: u64,
+    file: PathBuf,
+}
+
+impl Input {
+    pub fn write(server: &Server, rows: u64) -> Self {
+        let mut text = String::new();
+        (1..=rows).for_each(|i| writeln!(text, "{i}\t{i}").expect("a string takes any text"));
+        Self { rows, file: server.write_file("rows.tsv", text) }
+    }
+
+    pub fn conditions(&self) -> String {
+        format!("{} rows of two integers", self.rows)
+    }
+}
+
+impl Load {
+    /// Replaces the server's tables, and returns the statement to measure.
+    pub fn set_up(&self, server: &Server, variant: Variant, input: &Input) -> String {
+        let fill_in = |sql: &str| {
+            let sql = sql.replace(":storage", &variant.storage()).replace(":rows", &input.rows.to_string());
+            sql.replace(":file", &input.file.to_string_lossy())
+        };
+        server.reset(variant);
+        self.preparation.iter().for_each(|sql| server.run(&fill_in(sql)));
+        fill_in(self.statement)
+    }
+}
 
 pub fn run(bench: &mut Bench) {
     let rows = bench.size(2_000_000, 50_000);
@@ -36,21 +77,14 @@ pub fn run(bench: &mut Bench) {
         variants.push(Variant::NoHint);
         goals.extend([TIME, WAL].map(|metric| Goal::at_most(metric, 1.0).against(Variant::NoHint)));
     }
-    let mut text = String::new();
-    (1..=rows).for_each(|i| writeln!(text, "{i}\t{i}").expect("a string takes any text"));
-    let file = usual.write_file("rows.tsv", text);
+    let input = Input::write(&usual, rows);
 
-    for (name, preparation, statement) in LOADS {
-        let case = bench.case(name, &format!("{rows} rows of two integers"));
+    for load in LOADS {
+        let case = bench.case(load.name, &input.conditions());
         case.variants(&variants).rounds(7).goals(goals.clone()).run(|variant| {
             let server = no_hint.as_ref().filter(|_| variant == Variant::NoHint).unwrap_or(&usual);
-            let fill_in = |sql: &str| {
-                let sql = sql.replace(":storage", &variant.storage()).replace(":rows", &rows.to_string());
-                sql.replace(":file", &file.to_string_lossy())
-            };
-            server.reset(variant);
-            preparation.iter().for_each(|sql| server.run(&fill_in(sql)));
-            meter::measure(&mut server.connect(), rows, |client| client.run(&fill_in(statement)))
+            let statement = load.set_up(server, variant, &input);
+            meter::measure(&mut server.connect(), rows, |client| client.run(&statement))
         });
     }
 }

@@ -1,5 +1,6 @@
 //! The parts of the benchmark that can be run one by one.
 
+mod instructions;
 mod large_values;
 mod loads;
 mod maintenance;
@@ -18,13 +19,15 @@ pub struct Section {
     pub run: fn(&mut Bench),
 }
 
-/// It takes hours, so it runs only when it is named.
 const LONG_CHECKPOINTS: &str = "long-checkpoints";
+const INSTRUCTIONS: &str = "instructions";
+/// The first takes hours, and the second needs Valgrind.
+const ONLY_WHEN_NAMED: [&str; 2] = [LONG_CHECKPOINTS, INSTRUCTIONS];
 
 impl Section {
     pub fn is_among(&self, names: &[String]) -> bool {
         if names.is_empty() {
-            self.name != LONG_CHECKPOINTS
+            !ONLY_WHEN_NAMED.contains(&self.name)
         } else {
             names.iter().any(|name| name == self.name)
         }
@@ -43,6 +46,7 @@ pub const SECTIONS: &[Section] = &[
     section("curve", "WAL by updates per page per checkpoint", updates::curve),
     section("bulk", "updates of every row", updates::bulk),
     section("loads", "COPY, CREATE TABLE AS, and inserts into vacuumed pages", loads::run),
+    section(INSTRUCTIONS, "the work of bulk and loads, counted by Valgrind", instructions::run),
     section("scans", "sequential, index, index-only and bitmap scans", scans::run),
     section("pgbench", "TPC-B with fsync and frequent checkpoints", throughput::pgbench),
     section("slow-standby", "TPC-B with a synchronous standby at 10 Mbit/s", throughput::slow_standby),
