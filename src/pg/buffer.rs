@@ -1,13 +1,12 @@
 //! Pins and locks on buffers, as guards.
 
-use super::memory::prefetch;
 use super::relation::Relation;
 use super::{raw, recent, sys};
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use storage::ids::{Block, Line, Offset};
 use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
-use storage::tuple::{HEADER_SIZE, INFOMASK_AT, Row, aligned};
+use storage::tuple::{INFOMASK_AT, Row};
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
 #[derive(Clone, Copy)]
@@ -29,13 +28,6 @@ pub struct Extent {
     pub line: u16,
     pub(super) offset: Offset,
     pub(super) len: u16,
-}
-
-impl Extent {
-    #[inline(always)]
-    pub fn row_len(self) -> u16 {
-        self.len
-    }
 }
 
 impl From<&Stored<'_>> for Extent {
@@ -138,15 +130,14 @@ impl Pin {
         unsafe { self.page.as_ref() }
     }
 
-    /// Starts loading what a reader of `line` needs, so that the processor waits for it all at once and not
-    /// piece by piece. The row's place is a guess, which is right if rows of `row_len` filled the page.
+    /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
+    /// for them together, and not for one before the lock and the others after it.
     #[inline(always)]
-    pub fn warm(&self, line: Line, row_len: u16) {
-        let line = usize::from(line.min(MAX_LINES));
-        let row = SPECIAL.saturating_sub(line * aligned(row_len.into()));
-        for at in [PAGE_HEADER_SIZE + line * LINE_SIZE - 1, SPECIAL, row, SPECIAL.min(row + HEADER_SIZE + 1)]
-        {
-            prefetch(&self.peek()[at]);
+    pub fn warm(&self, line: Line) {
+        let pointer = PAGE_HEADER_SIZE + usize::from(line.min(MAX_LINES)) * LINE_SIZE - 1;
+        for at in [pointer, SPECIAL] {
+            // SAFETY: the pin keeps the buffer, and both places are on the page. The value is not used.
+            unsafe { self.page_ptr().add(at).read_volatile() };
         }
     }
 

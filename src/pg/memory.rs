@@ -59,17 +59,3 @@ impl<T: Default> BackendLocal<Option<Box<T>>> {
         result
     }
 }
-
-/// Asks the processor to load a byte into its cache.
-#[inline(always)]
-pub(super) fn prefetch(byte: &u8) {
-    // SAFETY: the address is valid, every x86-64 has the instruction, and no value is used.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-            std::ptr::from_ref(byte).cast(),
-        );
-        #[cfg(not(target_arch = "x86_64"))]
-        std::ptr::from_ref(byte).read_volatile();
-    }
-}

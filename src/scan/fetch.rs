@@ -16,7 +16,6 @@ use storage::xact::Transactions;
 #[derive(Default)]
 pub struct IndexFetch {
     pin: Option<Pin>,
-    last_row_len: u16,
 }
 
 pub enum Fetched {
@@ -47,7 +46,7 @@ impl IndexFetch {
         self.pin.take_if(|pin| pin.block() != tid.block);
         let pin = self.pin.get_or_insert_with(|| {
             let pin = Pin::read(relation, tid.block, Strategy::NONE);
-            pin.warm(tid.line, self.last_row_len);
+            pin.warm(tid.line);
             prune::if_worthwhile(relation, &pin);
             pin
         });
@@ -66,7 +65,6 @@ impl IndexFetch {
                 None => return Fetched::Nothing,
             }
         };
-        self.last_row_len = extent.row_len();
         slot.store(relation, pin, extent);
         Fetched::Row(Tid { block: tid.block, line: extent.line })
     }
