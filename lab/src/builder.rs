@@ -12,6 +12,8 @@ const TEST_SETTINGS: &[(&str, &str)] = &[
     ("wal_retrieve_retry_interval", "50ms"),
     ("restart_after_crash", "off"),
     ("jit", "off"),
+    // Vacuum and pruning pass over a page that is pinned, as one is while the background writer has it.
+    ("bgwriter_lru_maxpages", "0"),
 ];
 
 /// The choices for a new cluster; see [`Cluster::builder`].

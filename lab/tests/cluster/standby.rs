@@ -67,7 +67,7 @@ fn crash_with_torn_pages(checksums: bool) {
 
 /// The standby then counts as consistent while it replays changes to files that are gone (R5).
 fn crash_while_replaying_drop_database(checksums: bool) {
-    let primary = server(checksums).set("bgwriter_lru_maxpages", "0").set("autovacuum", "off").start();
+    let primary = server(checksums).set("autovacuum", "off").start();
     let ledger = Ledger::create(&primary);
     primary.run("CREATE DATABASE doomed TEMPLATE postgres STRATEGY file_copy");
     let oid: u32 = primary.value("SELECT oid FROM pg_database WHERE datname = 'doomed'");

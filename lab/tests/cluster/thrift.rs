@@ -86,7 +86,7 @@ fn a_big_scan_joins_one_under_way() {
 
 #[test]
 fn pages_are_written_by_the_checkpoint_and_not_before() {
-    let cluster = server(true).set("autovacuum", "off").set("bgwriter_lru_maxpages", "0").start();
+    let cluster = server(true).set("autovacuum", "off").start();
     cluster.run("CREATE TABLE t AS SELECT i, 0 AS n FROM generate_series(1, 5000) i");
     cluster.run("CHECKPOINT");
     let path = cluster.relation_path("t");

@@ -27,7 +27,10 @@ pub fn server(checksums: bool) -> Builder {
 
 /// A [`server`] with far less cache than the [`Ledger`] needs, so that pages reach the disk all the time.
 pub fn cramped_server(checksums: bool) -> Builder {
-    server(checksums).set("shared_buffers", "1MB").set("wal_buffers", "1MB")
+    server(checksums)
+        .set("shared_buffers", "1MB")
+        .set("wal_buffers", "1MB")
+        .set("bgwriter_lru_maxpages", "100")
 }
 
 /// Makes the standby start its next recovery from here. It has no checkpoints but the primary's.
