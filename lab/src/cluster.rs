@@ -241,7 +241,7 @@ impl Cluster {
     #[track_caller]
     pub fn wait_for_query(&self, sql: &str) {
         let mut client = self.connect();
-        wait_until(sql, || client.value::<Option<bool>>(sql) == Some(true));
+        wait_until(sql, || client.column::<Option<bool>>(sql) == [Some(true)]);
     }
 
     /// Runs a script in `psql -At`, stopping at the first error, and returns what it printed.

@@ -46,12 +46,13 @@ impl Postmaster {
         // A stopped postmaster neither forks nor reaps, so the list stays complete and its IDs stay ours.
         self.signal(Signal::SIGSTOP);
         let pid = self.pid();
-        wait_until("the postmaster to pause", || status(pid).is_none_or(|it| matches!(it.state, 'T' | 'Z')));
+        wait_until("the postmaster to pause", || is_still(pid));
         let children = children_of(pid);
         // Stop all before killing any, so that none gets to react to another's death.
-        for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-            children.iter().for_each(|&child| send(child, signal));
-        }
+        children.iter().for_each(|&child| send(child, Signal::SIGSTOP));
+        // Unlike a stop, a kill can cut a write short, and tests choose for themselves which pages to tear.
+        wait_until("the server's processes to pause", || children.iter().all(|&child| is_still(child)));
+        children.iter().for_each(|&child| send(child, Signal::SIGKILL));
         wait_until("the server's processes to die", || {
             children.iter().all(|&child| status(child).is_none_or(|it| it.state == 'Z'))
         });
@@ -76,6 +77,10 @@ fn status(pid: i32) -> Option<Status> {
     let (_name, rest) = stat.rsplit_once(") ")?;
     let mut fields = rest.split(' ');
     Some(Status { state: fields.next()?.chars().next()?, parent: fields.next()?.parse().ok()? })
+}
+
+fn is_still(pid: i32) -> bool {
+    status(pid).is_none_or(|it| matches!(it.state, 'T' | 'Z'))
 }
 
 fn children_of(parent: i32) -> Vec<i32> {

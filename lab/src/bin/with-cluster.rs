@@ -12,7 +12,9 @@ fn main() -> ExitCode {
         eprintln!("usage: with-cluster COMMAND [ARGUMENT]...");
         return ExitCode::FAILURE;
     };
-    let cluster = Cluster::builder().checksums(true).set("max_prepared_transactions", "10").start();
+    let builder = Cluster::builder().checksums(true).set("max_prepared_transactions", "10");
+    // A worker's snapshot would hold pruning back. Switched off, autovacuum would change index builds' statistics.
+    let cluster = builder.set("autovacuum_naptime", "1d").start();
 
     // Unlike the server, the command runs as the caller, who can write to the checkout.
     let mut command = Command::new(&program);

@@ -50,13 +50,14 @@ fn recover_to_a_point_in_time(ledger: &Ledger, primary: &Cluster, source: &Clust
 fn torn_backup(ledger: &Ledger, source: &Cluster) -> Cluster {
     let is_copying =
         "SELECT count(*) = 1 FROM pg_stat_progress_basebackup WHERE phase = 'streaming database files'";
+    let mut client = source.connect();
     thread::scope(|scope| {
-        let backup = scope.spawn(|| source.base_backup(&["--wal-method=none", "--max-rate=20M"]));
-        source.wait_for_query(is_copying);
+        let backup = scope.spawn(|| source.base_backup(&["--wal-method=none", "--max-rate=10M"]));
+        lab::wait_until("the backup to begin", || client.value(is_copying));
         let mut disk = Disk::watch(ledger, source);
         // Only copies that were complete before the backup's end are ones that it could have read.
         let mut during_backup = None;
-        while source.value(is_copying) {
+        while client.value(is_copying) {
             during_backup = Some(disk.clone());
             thread::sleep(std::time::Duration::from_millis(200));
             disk.copy(source);

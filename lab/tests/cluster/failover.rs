@@ -83,7 +83,7 @@ fn rewind_undoes_hints(checksums: bool) {
 }
 
 fn rewindable(builder: Builder, checksums: bool) -> Builder {
-    builder.set("wal_log_hints", if checksums { "off" } else { "on" })
+    builder.set("wal_log_hints", if checksums { "off" } else { "on" }).set("wal_keep_size", "1GB")
 }
 
 fn rewind_and_follow(old: &mut Cluster, new: &Cluster) {

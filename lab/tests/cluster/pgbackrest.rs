@@ -41,7 +41,10 @@ pg1-user=postgres
     let options = [format!("--config={}", config.display()), "--stanza=lab".to_owned()];
     let pgbackrest = |cluster: &Cluster, args: &[&str]| {
         let warnings = cluster.command("pgbackrest").args(&options).args(args).run();
-        assert!(!warnings.contains("checksum"), "{warnings}");
+        assert!(
+            !["page checksum", "page misalignment"].iter().any(|text| warnings.contains(text)),
+            "{warnings}"
+        );
     };
     pgbackrest(&primary, &["stanza-create"]);
     primary.set("archive_mode", "on");

@@ -236,12 +236,12 @@ fn only_an_aggressive_vacuum_waits_for_a_pinned_page() {
 fn truncation_waits_without_queueing_and_keeps_rows_that_arrive_meanwhile() {
     let (cluster, mut session) = twins(quiet(), 226 * 40);
     session.client.run("DELETE FROM ours WHERE id > 226 * 10");
-    let mut writer = cluster.connect();
+    let (mut writer, mut inserter) = (cluster.connect(), cluster.connect());
     writer.run("BEGIN; LOCK ours IN ROW EXCLUSIVE MODE");
     let test = "wait_event = 'VacuumTruncate' AND phase = 'truncating heap' AND index_vacuum_count = 1
                 AND heap_blks_vacuumed = 40";
     let vacuum = vacuum_until(&cluster, "", "", test);
-    cluster.run("INSERT INTO ours SELECT id, 0 FROM generate_series(10001, 10000 + 226 * 3) id");
+    inserter.run("INSERT INTO ours SELECT id, 0 FROM generate_series(10001, 10000 + 226 * 3) id");
     writer.run("COMMIT");
     assert_says(&vacuum.join().unwrap(), "truncated 40 to 13 pages");
     assert_eq!(cluster.value::<i64>("SELECT count(*) FROM ours"), 226 * 13);

@@ -68,7 +68,7 @@ fn slots_made_under_load_miss_nothing() {
                 "SELECT pg_create_logical_replication_slot('s{slot}', 'test_decoding')"
             ))
         });
-        let goal = client.value::<i64>("SELECT max(n)::bigint FROM t") + 10;
+        let goal = client.value::<i64>("SELECT coalesce(max(n), 0)::bigint FROM t") + 10;
         let reached = format!("SELECT count(DISTINCT writer) = 2 FROM t WHERE n > {goal}");
         wait_until("more commits", || writers.iter().any(|it| it.is_finished()) || client.value(&reached));
         stopping.store(true, Ordering::Relaxed);
