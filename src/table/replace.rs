@@ -125,15 +125,15 @@ impl Writer {
                     );
 
                 let whole = self.reason_for_whole_row(&old, new);
-                anchors.clear();
-                if whole.is_none() && columns::may_have_moved(old.row, new.row) {
-                    columns::anchors(old.row, new.row, relation.layouts(), anchors);
-                }
+                let delta = whole.is_none().then(|| match columns::may_have_moved(old.row, new.row) {
+                    true => anchors.between(relation.file_number(), old.row, new.row, relation.layouts()),
+                    false => &[],
+                });
                 let plan = UpdatePlan {
                     xid: self.xid,
                     old,
                     old_xmax: new.old_xmax,
-                    delta: whole.is_none().then_some(anchors),
+                    delta,
                     page,
                     block,
                     place,

@@ -10,7 +10,8 @@ use crate::pg::xact;
 use crate::wal::log::{self, Change};
 use crate::wal::{epoch, logical};
 use storage::apply::Unlogged;
-use storage::delta::{Anchor, Encoder};
+use storage::columns::AnchorMemory;
+use storage::delta::Encoder;
 use storage::fresh::Epoch;
 use storage::ids::{CommandId, Line, Tid, Xid};
 use storage::map::{ALL_VISIBLE, MapChange};
@@ -24,7 +25,7 @@ use storage::visibility::Hints;
 #[derive(Default)]
 pub(super) struct Scratch {
     pub payload: Vec<u8>,
-    pub anchors: Vec<Anchor>,
+    pub anchors: AnchorMemory,
     pub encoder: Encoder,
 }
 

@@ -1,7 +1,10 @@
 //! Finds the columns of a row without trusting its bytes.
 
-use crate::delta::Anchor;
-use crate::tuple::{HEADER_SIZE, Row, info};
+mod anchors;
+
+pub use anchors::{AnchorMemory, anchors, may_have_moved};
+
+use crate::tuple::{Row, info};
 use crate::word;
 use std::ops::Range;
 
@@ -127,45 +130,4 @@ fn measure_other(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> 
         _ => return None,
     };
     Some(start..start + len)
-}
-
-#[inline(always)]
-fn have_same_nulls(old: Row<'_>, new: Row<'_>) -> bool {
-    let (before, after) = (old.header(), new.header());
-    !before.has(info::HAS_NULL) && !after.has(info::HAS_NULL)
-        || old.bytes().get(HEADER_SIZE..before.data_at.into())
-            == new.bytes().get(HEADER_SIZE..after.data_at.into())
-}
-
-/// Whether [`anchors`] is worth its walk. Columns seldom move unless the length or the nulls change.
-#[inline(always)]
-pub fn may_have_moved(old: Row<'_>, new: Row<'_>) -> bool {
-    old.bytes().len() != new.bytes().len() || !have_same_nulls(old, new)
-}
-
-/// Where the columns of two versions line up anew, as offsets into their bodies. As in [`may_have_moved`], it
-/// looks no further once the rest has the same length and nulls in both.
-pub fn anchors(old: Row<'_>, new: Row<'_>, layouts: impl Iterator<Item = Layout>, out: &mut Vec<Anchor>) {
-    let (in_old, in_new) = (Cursor::new(old), Cursor::new(new));
-    let last_shift = have_same_nulls(old, new).then(|| new.bytes().len().wrapping_sub(old.bytes().len()));
-    let (mut old_at, mut new_at, mut shift) = (in_old.at, in_new.at, 0);
-    let (mut old_has, mut new_has) = (0, 0);
-    for (index, layout) in (0..in_old.stored.min(in_new.stored)).zip(layouts) {
-        if index % u64::BITS as usize == 0 {
-            (old_has, new_has) = (in_old.present(index), in_new.present(index));
-        }
-        let place = |row: Row<'_>, at, has: u64| match has & 1 {
-            1 => measure(row.bytes(), at, layout).unwrap_or(at..at),
-            _ => at..at,
-        };
-        let (from, to) = (place(old, old_at, old_has), place(new, new_at, new_has));
-        if old_has & new_has & 1 == 1 && to.start.wrapping_sub(from.start) != shift {
-            shift = to.start.wrapping_sub(from.start);
-            out.push(Anchor { source: from.start - HEADER_SIZE, target: to.start - HEADER_SIZE });
-            if last_shift == Some(shift) {
-                break;
-            }
-        }
-        (old_at, new_at, old_has, new_has) = (from.end, to.end, old_has >> 1, new_has >> 1);
-    }
 }

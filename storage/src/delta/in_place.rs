@@ -6,21 +6,24 @@ use super::compare::{Differences, common_prefix};
 use super::encode::NOISY;
 use super::format::{COPY, GROUP, LITERAL, MASKED};
 use crate::word;
+use std::ops::Range;
 
 /// A copy of fewer bytes than this is no cheaper than their share of a mask.
 const MIN_COPY: usize = 2;
 /// This many masks that mark nothing cost as much as the heads of a copy and of the operation after it.
 const CALM_GROUPS: usize = 2;
+/// Most groups have no more changed bytes than this.
+const FEW: usize = 2;
 /// Changes that take more bytes than this may be similar values that have moved, which are worth a search.
 const BUDGET: usize = 512;
 
 /// Memory for an operation's groups, which are found before its head can be written.
 #[derive(Debug)]
-pub(super) struct InPlace(Box<[u8; BUDGET]>);
+pub(super) struct InPlace(Box<[u8; BUDGET + GROUP]>);
 
 impl Default for InPlace {
     fn default() -> Self {
-        Self(Box::new([0; BUDGET]))
+        Self(Box::new([0; BUDGET + GROUP]))
     }
 }
 
@@ -54,7 +57,7 @@ impl InPlace {
 /// Each group's mask, and the new bytes that it marks.
 struct Groups<'a> {
     /// Of no use once more has been written than it holds.
-    bytes: &'a mut [u8; BUDGET],
+    bytes: &'a mut [u8; BUDGET + GROUP],
     written: usize,
     /// How many groups at the end have no change.
     calm: usize,
@@ -66,14 +69,14 @@ impl Groups<'_> {
     fn follow(&mut self, old: &[u8], new: &[u8]) -> Option<usize> {
         let mut seen = 0;
         for (old, new) in old.as_chunks().0.iter().zip(new.as_chunks().0) {
-            self.add(u64::from_le_bytes(*old), u64::from_le_bytes(*new))?;
+            self.add(old, new)?;
             seen += GROUP;
             if self.calm == CALM_GROUPS {
                 break;
             }
         }
         if self.calm < CALM_GROUPS && seen < new.len() {
-            self.add(word::at(seen, old), word::at(seen, new))?;
+            self.add(&word::at(seen, old).to_le_bytes(), &word::at(seen, new).to_le_bytes())?;
             seen += GROUP;
         }
         let last = seen - (self.calm + 1) * GROUP;
@@ -82,22 +85,46 @@ impl Groups<'_> {
 
     /// `None` for a group that has changed too much to be still in its place.
     #[inline(always)]
-    fn add(&mut self, old: u64, new: u64) -> Option<()> {
-        if old == new {
-            self.calm += 1;
-            self.push(0);
-            return Some(());
+    fn add(&mut self, old: &[u8; GROUP], new: &[u8; GROUP]) -> Option<()> {
+        let mask = Differences::between(u64::from_le_bytes(*old), u64::from_le_bytes(*new)).mask();
+        let (Marked { count, places }, out) =
+            (&MARKED[usize::from(mask)], &mut self.bytes[self.written % BUDGET..]);
+        let mut copy =
+            |range: Range<usize>| range.for_each(|at| out[1 + at] = new[usize::from(places[at]) % GROUP]);
+        // What is copied past the count is overwritten, and costs less than a branch for each byte.
+        copy(0..FEW);
+        if usize::from(*count) > FEW {
+            if usize::from(*count) >= NOISY {
+                return None;
+            }
+            copy(FEW..NOISY - 1);
         }
-        let (differences, start) = (Differences::between(old, new), self.written);
-        self.calm = 0;
-        self.push(differences.mask());
-        differences.select(new).for_each(|byte| self.push(byte));
-        (self.written - start <= NOISY).then_some(())
-    }
-
-    #[inline(always)]
-    fn push(&mut self, byte: u8) {
-        self.bytes[self.written % BUDGET] = byte;
-        self.written += 1;
+        out[0] = mask;
+        self.written += 1 + usize::from(*count);
+        self.calm = if mask == 0 { self.calm + 1 } else { 0 };
+        Some(())
     }
 }
+
+/// The bytes of a group that a mask marks.
+#[derive(Clone, Copy)]
+struct Marked {
+    count: u8,
+    /// The first of them, in order.
+    places: [u8; GROUP - 1],
+}
+
+static MARKED: [Marked; 256] = {
+    let mut table = [Marked { count: 0, places: [0; GROUP - 1] }; 256];
+    let mut mask = 0;
+    while mask < table.len() {
+        let (mut rest, mut at) = (mask, 0);
+        while rest != 0 && at < GROUP - 1 {
+            table[mask].places[at] = rest.trailing_zeros() as u8;
+            (rest, at) = (rest & (rest - 1), at + 1);
+        }
+        table[mask].count = mask.count_ones() as u8;
+        mask += 1;
+    }
+    table
+};

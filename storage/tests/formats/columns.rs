@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use wal_delta_storage::columns::Column::{Absent, At, Malformed, Null};
-use wal_delta_storage::columns::{Column, Cursor, Layout, anchors, is_on_disk, may_have_moved};
+use wal_delta_storage::columns::{AnchorMemory, Column, Cursor, Layout, anchors, is_on_disk, may_have_moved};
 use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
 
 use crate::form::{fields, row_of};
@@ -98,6 +98,36 @@ fn anchors_of(old: &[u8], new: &[u8], layouts: &[Layout]) -> Vec<(usize, usize)>
     let mut found = Vec::new();
     anchors(Row::new(old).unwrap(), Row::new(new).unwrap(), layouts.iter().copied(), &mut found);
     found.iter().map(|anchor| (anchor.source, anchor.target)).collect()
+}
+
+#[test]
+fn anchors_are_found_anew_unless_table_nulls_and_widths_are_the_same() {
+    const SHORT: Layout = Layout { len: 2, align: 2 };
+    let fixed = |layouts: [Layout; 3], null: Option<usize>| {
+        let value = |at: usize| (Some(at) != null).then(|| vec![7; layouts[at].len as usize]);
+        row_of(&[0, 1, 2].map(|at| (layouts[at], value(at))))
+    };
+    let texts = |values: [&[u8]; 3]| row_of(&values.map(|value| (TEXT, Some(value.to_vec()))));
+    let (even, uneven) = ([SHORT; 3], [1, 2, 3].map(|len| Layout { len, align: 1 }));
+    let before = texts([b"a", b"b", b"c"]);
+    // The flag says whether the layouts must be read.
+    let updates = [
+        (1, even, fixed(even, None), fixed(even, Some(0)), true),
+        (1, even, fixed(even, None), fixed(even, Some(0)), false),
+        (1, even, fixed(even, None), fixed(even, Some(1)), true),
+        (2, uneven, fixed(uneven, None), fixed(uneven, Some(1)), true),
+        (2, uneven, fixed(uneven, Some(2)), fixed(uneven, Some(1)), true),
+        (3, [TEXT; 3], before.clone(), texts([b"aa", b"b", b"c"]), true),
+        (3, [TEXT; 3], before, texts([b"a", b"bb", b"c"]), true),
+    ];
+    let mut memory = AnchorMemory::default();
+    for (table, layouts, old, new, walks) in updates {
+        let mut walked = false;
+        let watched = layouts.into_iter().inspect(|_| walked = true);
+        let found = memory.between(table, Row::new(&old).unwrap(), Row::new(&new).unwrap(), watched);
+        let found: Vec<_> = found.iter().map(|anchor| (anchor.source, anchor.target)).collect();
+        assert_eq!((found, walked), (anchors_of(&old, &new, &layouts), walks));
+    }
 }
 
 proptest! {
