@@ -70,12 +70,20 @@ impl Tuple {
     /// system columns from this copy.
     #[inline(always)]
     pub fn mirror(&mut self, header: &Header, tid: Tid) {
+        self.set_header(header);
+        self.set_tid(tid);
+    }
+
+    #[inline(always)]
+    pub fn set_header(&mut self, header: &Header) {
         // SAFETY: the tuple is in this backend's memory, and starts with a header.
-        unsafe {
-            let data = self.data.as_mut();
-            header.write(&mut *data.t_data.cast());
-            data.t_self = item_pointer(tid);
-        }
+        unsafe { header.write(&mut *self.data.as_mut().t_data.cast()) };
+    }
+
+    #[inline(always)]
+    pub fn set_tid(&mut self, tid: Tid) {
+        // SAFETY: the tuple is valid.
+        unsafe { self.data.as_mut().t_self = item_pointer(tid) };
     }
 }
 

@@ -17,13 +17,6 @@ fn toasted(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Option<Tup
     toast::is_needed(writer.relation, row, None).then(|| toast::plan(writer, row, None).carry_out(options))
 }
 
-#[inline(always)]
-fn finish(writer: &Writer, slot: Slot, tuple: &mut Tuple, tid: Tid, options: &InsertOptions) {
-    let header = Header { ctid: tid, ..writer.new_header(tuple.row(), options) };
-    tuple.mirror(&header, tid);
-    slot.set_tid(tid);
-}
-
 pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
     let writer = Writer::begin(relation);
     if form::has_only_values(slot) && insert_values(&writer, slot, options) {
@@ -31,7 +24,8 @@ pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
     }
     let mut tuple = slot.tuple(relation);
     let tid = store(&writer, tuple.row(), options);
-    finish(&writer, slot, &mut tuple, tid, options);
+    tuple.mirror(&Header { ctid: tid, ..writer.new_header(tuple.row(), options) }, tid);
+    slot.set_tid(tid);
 }
 
 /// Saves CREATE TABLE AS and materialized views the making of a tuple. False if it must be made after all.
@@ -64,19 +58,26 @@ fn store(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Tid {
 
 pub fn insert_many(relation: Relation, slots: &[Slot], options: &InsertOptions) {
     let writer = Writer::begin(relation);
-    let mut tuples: Vec<Tuple> = slots.iter().map(|slot| slot.tuple(relation)).collect();
-    let mut toasted = Vec::new();
-    for (index, tuple) in tuples.iter().enumerate() {
-        toasted.extend(self::toasted(&writer, tuple.row(), options).map(|stored| (index, stored)));
-    }
+    // A batch is larger than the processor's nearest cache, so each pass over it counts.
+    let mut stored = Vec::new();
+    let prepare = |(index, slot): (usize, &Slot)| {
+        let mut tuple = slot.tuple(relation);
+        if let Some(toasted) = toasted(&writer, tuple.row(), options) {
+            stored.push((index, toasted));
+        }
+        tuple.set_header(&writer.new_header(tuple.row(), options));
+        tuple
+    };
+    let mut tuples: Vec<Tuple> = slots.iter().enumerate().map(prepare).collect();
     let mut rows: Vec<_> = tuples.iter().map(Tuple::row).collect();
-    toasted.iter().for_each(|(index, stored)| rows[*index] = stored.row());
+    stored.iter().for_each(|(index, toasted)| rows[*index] = toasted.row());
     let mut tids = vec![Tid::INVALID; rows.len()];
     lock::announce_write(relation, None);
     writer.insert_all(&rows, &InsertOptions { set_map: true, ..*options }, &mut tids);
     lock::announce_write(relation, None);
-    for ((&slot, tuple), tid) in slots.iter().zip(&mut tuples).zip(tids) {
-        finish(&writer, slot, tuple, tid, options);
+    for ((slot, tuple), tid) in slots.iter().zip(&mut tuples).zip(tids) {
+        tuple.set_tid(tid);
+        slot.set_tid(tid);
     }
     stats::count_inserts(relation, slots.len());
 }

@@ -120,7 +120,17 @@ impl Writer {
                 let page = damage::checked(relation, locked);
                 let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
                 let mut stored = 0;
-                for (row, tid) in rows.iter().zip(&mut *tids) {
+                if let [first, _, ..] = rows
+                    && !options.keep_headers
+                {
+                    let run = record.push_run(space.run(&page, first.bytes().len(), reserve), rows);
+                    space.take_run(run);
+                    tids.iter_mut()
+                        .zip(run.places())
+                        .for_each(|(tid, place)| *tid = Tid { block, line: place.line });
+                    stored = run.places().len();
+                }
+                for (row, tid) in rows[stored..].iter().zip(&mut tids[stored..]) {
                     let len = row.bytes().len();
                     let Some(place) =
                         space.admits_on(&page, len, reserve).then(|| space.take(&page, len, false)).flatten()

@@ -5,7 +5,7 @@
 
 use crate::ids::{Block, CommandId, Line, Offset, Tid, Xid};
 use crate::page::{Flag, MAX_LINES, PAGE_HEADER_SIZE, PageBytes, PageMut, Pointer, SPECIAL, at, get_u16};
-use crate::record::{Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Settle, Step, Update};
+use crate::record::{Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Rows, Settle, Step, Update};
 use crate::relocate::Move;
 use crate::tuple::{Command, HEADER_SIZE, Header, info, info2};
 
@@ -101,13 +101,16 @@ fn apply_insert(
     page: &mut PageMut<'_>,
     block: Block,
 ) -> Applied {
-    let (mut last_line, mut lowest) = (0, SPECIAL);
-    for row in insert.rows() {
+    let (mut rows, mut reach) = (insert.rows(), Reach { last_line: 0, lowest: SPECIAL });
+    while let Some(row) = rows.next() {
         let row = row?;
-        row.body.expand(&[], &mut page.0[body_range(&row)])?;
-        add_row(page, &row, insert.header(&row, xid, block), unlogged)?;
-        (last_line, lowest) = (last_line.max(row.line), lowest.min(row.offset.get()));
+        reach.add(page, &row, insert.header(&row, xid, block), unlogged)?;
+        if !rows.is_empty() {
+            (rows, reach) =
+                add_alike(page.0, rows, &row, insert.header(&row.plain(), xid, block), unlogged, reach)?;
+        }
     }
+    let Reach { last_line, lowest } = reach;
     if insert.last_line {
         page.set_line_count(last_line);
     }
@@ -116,6 +119,45 @@ fn apply_insert(
     }
     page.set_digest(insert.digest);
     Ok(())
+}
+
+/// How far the rows of an insert go.
+#[derive(Clone, Copy)]
+struct Reach {
+    last_line: Line,
+    lowest: usize,
+}
+
+impl Reach {
+    #[inline(always)]
+    fn add(
+        &mut self,
+        page: &mut PageMut<'_>,
+        row: &NewRow<'_>,
+        header: Header,
+        unlogged: Unlogged,
+    ) -> Applied {
+        (self.last_line, self.lowest) = (self.last_line.max(row.line), self.lowest.min(row.offset.get()));
+        row.body.expand(&[], &mut page.0[body_range(row)])?;
+        add_row(page, row, header, unlogged)
+    }
+}
+
+/// A loop of its own, so that what the rows of a load share is worked out once.
+#[inline(never)]
+fn add_alike<'a>(
+    page: &mut PageBytes,
+    mut rows: Rows<'a>,
+    first: &NewRow<'_>,
+    mut header: Header,
+    unlogged: Unlogged,
+    mut reach: Reach,
+) -> Result<(Rows<'a>, Reach), RecordError> {
+    while let Some(row) = rows.next_like(first) {
+        header.ctid.line = row.line;
+        reach.add(&mut PageMut(page), &row, header, unlogged)?;
+    }
+    Ok((rows, reach))
 }
 
 #[inline(always)]

@@ -90,6 +90,27 @@ pub struct Place {
     pub lowest: bool,
 }
 
+/// The places of equal rows that follow one another at the top of the gap.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub(crate) line: Line,
+    pub(crate) upper: usize,
+    pub(crate) len: usize,
+    pub(crate) count: usize,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn places(self) -> impl ExactSizeIterator<Item = Place> + DoubleEndedIterator {
+        (0..self.count).map(move |index| Place {
+            line: self.line + index as Line,
+            offset: Offset::from_bytes(self.upper - (index + 1) * aligned(self.len)),
+            last_line: true,
+            lowest: true,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Hole {
     start: u16,
@@ -242,6 +263,11 @@ impl Space {
         if self.is_ample(len) || self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
         }
+        self.longest_version(page, len)
+    }
+
+    #[inline(always)]
+    fn longest_version(&self, page: &Page<'_>, len: usize) -> usize {
         page.longest_row_len().max(self.largest_taken).clamp(len, 2 * len)
     }
 
@@ -304,6 +330,26 @@ impl Space {
             self.seek_line(page, line + 1);
         }
         Some(Place { line, offset: Offset::from_bytes(start), last_line, lowest: start == self.upper })
+    }
+
+    /// The places that [`Space::admits_on`] and [`Space::take`] would give to rows of `len` bytes, one by one. There
+    /// are none on a page with a hole or a free line.
+    pub fn run(&self, page: &Page<'_>, len: usize, reserve: Reserve) -> Run {
+        let size = aligned(len);
+        let kept = reserve.bytes(len).max(reserve.bytes(self.longest_version(page, len)));
+        let gap = self.gap().filter(|_| self.holes.is_empty() && self.next_line > self.lines).unwrap_or(0);
+        // The gap already allows for the first row's line pointer.
+        let fitting = (gap + LINE_SIZE).saturating_sub(kept) / (size + LINE_SIZE);
+        let count = fitting.min(MAX_LINES.saturating_sub(self.lines).into());
+        Run { line: self.next_line, upper: self.upper, len, count }
+    }
+
+    /// Takes the places of a run that this space has just given.
+    pub fn take_run(&mut self, run: Run) {
+        if let Some(last) = run.places().next_back() {
+            (self.lines, self.next_line, self.upper) = (last.line, last.line + 1, last.offset.get());
+            self.largest_taken = self.largest_taken.max(run.len);
+        }
     }
 
     #[inline(always)]

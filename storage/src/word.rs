@@ -1,4 +1,4 @@
-//! Loading bytes a word at a time, where fewer than a word may be left.
+//! Handling bytes a word at a time, where fewer than a word may be left.
 
 /// Up to eight of `bytes` from `offset` on, padded with zeros. `offset` is at most their length.
 #[inline(always)]
@@ -13,5 +13,18 @@ pub(crate) fn at(offset: usize, bytes: &[u8]) -> u64 {
             u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * rest.len() - 32)
         }
         _ => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+/// Copies between slices of one length, without a call where two words cover them.
+#[inline(always)]
+pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
+    const WORD: usize = size_of::<u64>();
+    let len = to.len();
+    if len == from.len() && (WORD..=2 * WORD).contains(&len) {
+        to[..WORD].copy_from_slice(&from[..WORD]);
+        to[len - WORD..].copy_from_slice(&from[len - WORD..]);
+    } else {
+        to.copy_from_slice(from);
     }
 }

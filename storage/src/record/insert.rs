@@ -2,13 +2,13 @@
 
 use super::RecordError;
 use super::bytes::{Bits, Input, Pack};
-use super::new_row::{Draft, Implied, NewRow};
+use super::new_row::{Draft, Implied, NewRow, RAW_HEAD, raw_head};
 use crate::delta::Encoder;
-use crate::digest;
 use crate::ids::{Block, Offset, Xid};
 use crate::page::Page;
-use crate::space::Place;
-use crate::tuple::{Header, Row, info};
+use crate::space::{Place, Run};
+use crate::tuple::{HEADER_SIZE, Header, Row, info};
+use crate::{digest, word};
 use serde::Serialize;
 
 /// What holds for all the rows of an insert.
@@ -59,19 +59,42 @@ impl<'a> Insert<'a> {
         bits.finish(Insert { flags, last_line, lowest, digest, rows: input })
     }
 
-    /// Ends after the first error.
     #[inline(always)]
-    pub fn rows(&self) -> impl Iterator<Item = Result<NewRow<'a>, RecordError>> + use<'a> {
-        let mut input = self.rows;
-        std::iter::from_fn(move || {
-            (!input.0.is_empty()).then(|| NewRow::decode(&mut input, false).inspect_err(|_| input.0 = &[]))
-        })
+    pub fn rows(&self) -> Rows<'a> {
+        Rows(self.rows)
     }
 
     /// The header of one of the rows, given the record's transaction and block.
     #[inline(always)]
     pub fn header(&self, row: &NewRow<'_>, xid: Xid, block: Block) -> Header {
         row.header(self.flags.implied(xid, block))
+    }
+}
+
+/// The rows of an insert. It ends after the first error.
+#[derive(Clone, Copy)]
+pub struct Rows<'a>(Input<'a>);
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Result<NewRow<'a>, RecordError>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.is_empty()).then(|| NewRow::decode(&mut self.0, false).inspect_err(|_| self.0 = Input(&[])))
+    }
+}
+
+impl<'a> Rows<'a> {
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.0.is_empty()
+    }
+
+    /// The next row, if it is sound, has its body as it is, and has the header that `other` implies.
+    #[inline(always)]
+    pub(crate) fn next_like(&mut self, other: &NewRow<'_>) -> Option<NewRow<'a>> {
+        let mut rest = self.0;
+        NewRow::decode_like(&mut rest, other).inspect(|_| self.0 = rest)
     }
 }
 
@@ -111,6 +134,35 @@ impl<'a> InsertWriter<'a> {
         } else {
             self.push(place, &Header { data_at: given.data_at, ..header }, body, encoder);
         }
+    }
+
+    /// [`Self::push_new`] for the rows at the start that have the run's length, one shape and nothing to compress, as
+    /// in most loads of short rows. Returns the part of the run that they take.
+    #[inline(never)]
+    pub fn push_run(&mut self, run: Run, rows: &[Row<'_>]) -> Run {
+        let first = rows.first().map(Row::header).unwrap_or_default();
+        let header = self.implied.header(0, first.columns(), first.infomask);
+        let shape = |header: Header| (header.infomask2, header.infomask, header.data_at);
+        let wanted = shape(Header { data_at: header.data_at, ..first });
+        let (start, size) = (self.out.len(), RAW_HEAD + run.len.saturating_sub(HEADER_SIZE));
+        self.out.resize(start + run.count.min(rows.len()) * size, 0);
+        let (mut count, mut sum) = (0, self.digest);
+        for ((place, row), out) in run.places().zip(rows).zip(self.out[start..].chunks_exact_mut(size)) {
+            let Some((head, body)) = out.split_first_chunk_mut() else { break };
+            if row.body().len() != body.len()
+                || shape(row.header()) != wanted
+                || Encoder::may_gain(&[], row.body())
+            {
+                break;
+            }
+            *head = raw_head(place, &header, run.len);
+            word::copy(row.body(), body);
+            (count, sum) = (count + 1, sum.wrapping_add(digest::of_row(place.line, &header, row.body())));
+        }
+        self.out.truncate(start + count * size);
+        (self.digest, self.last_line, self.lowest) =
+            (sum, self.last_line || count > 0, self.lowest || count > 0);
+        Run { count, ..run }
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ mod update;
 
 pub use cleanup::{Cleanup, CleanupPlan, Step};
 pub use identity::Identity;
-pub use insert::{Insert, InsertFlags, InsertWriter, Restate};
+pub use insert::{Insert, InsertFlags, InsertWriter, Restate, Rows};
 pub use mark::{Link, Mark, Settle};
 pub use new_row::{Body, NewRow};
 pub use update::{Update, UpdatePlan};

@@ -7,10 +7,12 @@ use crate::ids::{Block, Line, Offset, Tid, Xid};
 use crate::page::{PAGE_HEADER_SIZE, SPECIAL};
 use crate::space::Place;
 use crate::tuple::{HEADER_SIZE, Header, Xmax, info, info2};
+use crate::word;
 use std::ops::Range;
 
 pub(super) const COLUMN_BITS: u32 = 11;
 pub(super) const SHAPE_BITS: u32 = 3;
+pub(super) const RAW_HEAD: usize = 6;
 
 /// How a header differs from the one that its record implies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,7 @@ impl Body<'_> {
     pub fn expand(self, source: &[u8], out: &mut [u8]) -> Result<(), RecordError> {
         match self {
             Body::Raw(bytes) if bytes.len() == out.len() => {
-                out.copy_from_slice(bytes);
+                word::copy(bytes, out);
                 Ok(())
             }
             Body::Raw(_) => Err(RecordError::Length),
@@ -104,12 +106,7 @@ impl<'a> NewRow<'a> {
     /// The delta of the `last` row runs to the end of the payload; any other has its length first.
     #[inline(always)]
     pub(super) fn decode(input: &mut Input<'a>, last: bool) -> Result<NewRow<'a>, RecordError> {
-        let mut place = Bits(input.u32()?);
-        let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
-        let len = place.take(LEN_BITS) as usize;
-        if offset.get() <= PAGE_HEADER_SIZE || len <= HEADER_SIZE || offset.get() + len > SPECIAL {
-            return Err(RecordError::OutOfBounds);
-        }
+        let (line, offset, len) = decode_place(input)?;
         let mut form = Bits(input.u16()?.into());
         let (columns, shape) = (form.take(COLUMN_BITS) as u16, form.take(SHAPE_BITS) as u16);
         let (is_delta, has_extra) = (form.flag(), form.flag());
@@ -120,6 +117,24 @@ impl<'a> NewRow<'a> {
             (true, false) => Body::Delta(input.u16().and_then(|size| input.take(size.into()))?),
         };
         Ok(NewRow { line, offset, len, body, columns, shape, extra })
+    }
+
+    /// The row with the header that its record implies.
+    #[inline(always)]
+    pub(crate) fn plain(self) -> Self {
+        NewRow { extra: Extra::None, ..self }
+    }
+
+    /// [`Self::decode`] for a row with a raw body, nothing extra, and `other`'s columns and shape.
+    #[inline(always)]
+    pub(super) fn decode_like(input: &mut Input<'a>, other: &NewRow<'_>) -> Option<NewRow<'a>> {
+        let NewRow { columns, shape, .. } = *other;
+        let (line, offset, len) = decode_place(input).ok()?;
+        if input.array() != Ok(form(columns, shape).u16()) {
+            return None;
+        }
+        let body = Body::Raw(input.take(len - HEADER_SIZE).ok()?);
+        Some(NewRow { line, offset, len, body, columns, shape, extra: Extra::None })
     }
 
     #[inline(always)]
@@ -134,6 +149,37 @@ impl<'a> NewRow<'a> {
         }
         header
     }
+}
+
+/// A row's line, offset and length.
+#[inline(always)]
+fn decode_place(input: &mut Input<'_>) -> Result<(Line, Offset, usize), RecordError> {
+    let mut place = Bits(input.u32()?);
+    let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
+    let len = place.take(LEN_BITS) as usize;
+    if offset.get() <= PAGE_HEADER_SIZE || len <= HEADER_SIZE || offset.get() + len > SPECIAL {
+        return Err(RecordError::OutOfBounds);
+    }
+    Ok((line, offset, len))
+}
+
+/// The flags for a delta and for an [`Extra`] come next.
+#[inline(always)]
+fn form(columns: u16, shape: u16) -> Pack {
+    Pack::default().field(columns.into(), COLUMN_BITS).field(shape.into(), SHAPE_BITS)
+}
+
+#[inline(always)]
+fn head(place: Place, len: usize, form: Pack) -> [u8; RAW_HEAD] {
+    let place = Pack::default().line(place.line).field(place.offset.units(), Offset::BITS);
+    let ([a, b, c, d], [low, high]) = (place.field(len as u32, LEN_BITS).u32(), form.u16());
+    [a, b, c, d, low, high]
+}
+
+/// All that comes before the raw body of a row that has the header which its record implies.
+#[inline(always)]
+pub(super) fn raw_head(place: Place, header: &Header, len: usize) -> [u8; RAW_HEAD] {
+    head(place, len, form(header.columns(), header.infomask & info::SHAPE))
 }
 
 impl Extra {
@@ -212,7 +258,7 @@ impl Draft<'_> {
     /// Returns whether the body went as a delta.
     #[inline(always)]
     pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
-        let Place { line, offset, .. } = self.place;
+        let line = self.place.line;
         let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
         let extra = || {
             let usual = implied.header(line, columns, shape);
@@ -222,18 +268,13 @@ impl Draft<'_> {
         debug_assert!(!self.usual || extra() == Extra::None);
         let extra = if self.usual { Extra::None } else { extra() };
 
-        let len = (HEADER_SIZE + self.body.len()) as u32;
-        let [a, b, c, d] =
-            Pack::default().line(line).field(offset.units(), Offset::BITS).field(len, LEN_BITS).u32();
-        let form = Pack::default().field(columns.into(), COLUMN_BITS).field(shape.into(), SHAPE_BITS);
-        let form = |is_delta| form.flag(is_delta).flag(!matches!(extra, Extra::None)).u16();
-        let [low, high] = form(false);
-        out.extend_from_slice(&[a, b, c, d, low, high]);
+        let form = |is_delta| form(columns, shape).flag(is_delta).flag(!matches!(extra, Extra::None));
+        out.extend_from_slice(&head(self.place, HEADER_SIZE + self.body.len(), form(false)));
         let form_end = out.len();
         extra.encode(out);
         let is_delta = Encoder::may_gain(self.source, self.body) && self.encode_delta(last, encoder, out);
         if is_delta {
-            out[form_end - 2..form_end].copy_from_slice(&form(true));
+            out[form_end - 2..form_end].copy_from_slice(&form(true).u16());
         } else {
             out.extend_from_slice(self.body);
         }

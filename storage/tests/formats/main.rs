@@ -8,6 +8,7 @@ mod mask;
 mod page;
 mod records;
 mod redo;
+mod runs;
 #[path = "../support/mod.rs"]
 mod support;
 mod toast;
