@@ -6,6 +6,7 @@ use super::error::Report;
 use super::relation::Relation;
 use super::{raw, sys};
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use storage::ids::Tid;
 use storage::tuple::{Header, Row};
@@ -190,26 +191,41 @@ impl Slot {
     #[inline(always)]
     pub fn store(self, relation: Relation, pin: &Pin, extent: Extent) {
         const HAS_OWN_COPY_OR_NOTHING: u16 = (sys::TTS_FLAG_SHOULDFREE | sys::TTS_FLAG_EMPTY) as u16;
-        let slot = self.buffer_slot();
-        // SAFETY: it is a buffer slot, and the extent lies on the pinned page.
+        let (slot, tuple) = (self.buffer_slot(), self.describe(relation, pin, extent));
+        // SAFETY: it is a buffer slot, and the tuple lies on the pinned page.
         unsafe {
-            let tuple = &raw mut (*slot).base.tupdata;
-            let t_self = item_pointer(Tid { block: pin.block(), line: extent.line });
-            let t_data = pin.page_ptr().add(extent.offset.get()).cast();
-            tuple.write(sys::HeapTupleData {
-                t_len: extent.len.into(),
-                t_self,
-                t_tableOid: relation.oid(),
-                t_data,
-            });
             let base = &mut (*slot).base;
             if (*slot).buffer == pin.id() && base.base.tts_flags & HAS_OWN_COPY_OR_NOTHING == 0 {
                 // The next row of the same page: the pin stays, so only the row changes.
                 (base.tuple, base.off, base.base.tts_nvalid) = (tuple, 0, 0);
-                (base.base.tts_tid, base.base.tts_tableOid) = (t_self, relation.oid());
+                (base.base.tts_tid, base.base.tts_tableOid) = (base.tupdata.t_self, relation.oid());
             } else {
                 call!(ExecStoreBufferHeapTuple(tuple, self.as_ptr(), pin.id()));
             }
+        }
+    }
+
+    /// As [`Slot::store`], but the slot takes over the pin.
+    #[inline(always)]
+    pub fn store_with(self, relation: Relation, pin: Pin, extent: Extent) {
+        let tuple = self.describe(relation, &pin, extent);
+        // SAFETY: it is a buffer slot, so core only frees what it held, and raises no error.
+        unsafe { raw::ExecStorePinnedBufferHeapTuple(tuple, self.as_ptr(), ManuallyDrop::new(pin).id()) };
+    }
+
+    /// Fills in the slot's own description of a row on a page.
+    #[inline(always)]
+    fn describe(self, relation: Relation, pin: &Pin, extent: Extent) -> sys::HeapTuple {
+        // SAFETY: it is a buffer slot, and the extent lies on the pinned page.
+        unsafe {
+            let tuple = &raw mut (*self.buffer_slot()).base.tupdata;
+            tuple.write(sys::HeapTupleData {
+                t_len: extent.len.into(),
+                t_self: item_pointer(Tid { block: pin.block(), line: extent.line }),
+                t_tableOid: relation.oid(),
+                t_data: pin.page_ptr().add(extent.offset.get()).cast(),
+            });
+            tuple
         }
     }
 

@@ -119,7 +119,7 @@ impl Locker {
             };
             break (extent, header, refused);
         };
-        slot.store(self.relation, &pin, extent);
+        slot.store_with(self.relation, pin, extent);
         refused.map_or(Ok(()), |reason| Err(Refusal::new(reason, &header)))
     }
 

@@ -9,13 +9,17 @@ use crate::pg::snapshot::{Horizon, Snapshot};
 use crate::table::prune;
 use crate::table::reader::PageReader;
 use storage::chain::Chain;
-use storage::ids::Tid;
+use storage::ids::{Block, Tid};
 use storage::xact::Transactions;
 
-/// Follows index entries, keeping the last page pinned.
+/// Follows index entries. While they come in runs for one page, it keeps that page pinned. Otherwise the slot gets
+/// the only pin, which spares taking and releasing a second for each row.
 #[derive(Default)]
 pub struct IndexFetch {
     pin: Option<Pin>,
+    block: Option<Block>,
+    /// Whether more than one entry has led to `block`.
+    repeated: bool,
 }
 
 pub enum Fetched {
@@ -28,7 +32,7 @@ pub enum Fetched {
 
 impl IndexFetch {
     pub fn release(&mut self) {
-        self.pin = None;
+        (self.pin, self.block) = (None, None);
     }
 
     /// Finds a visible version in the chain that starts at `tid`, or with `resume`, after the
@@ -43,7 +47,9 @@ impl IndexFetch {
         resume: bool,
         detect_dead: bool,
     ) -> Fetched {
-        self.pin.take_if(|pin| pin.block() != tid.block);
+        let same_page = self.block.replace(tid.block) == Some(tid.block);
+        let in_runs = std::mem::replace(&mut self.repeated, same_page) || same_page;
+        self.pin.take_if(|_| !same_page);
         let pin = self.pin.get_or_insert_with(|| {
             let pin = Pin::read(relation, tid.block, Strategy::NONE);
             pin.warm(tid.line);
@@ -65,7 +71,12 @@ impl IndexFetch {
                 None => return Fetched::Nothing,
             }
         };
-        slot.store(relation, pin, extent);
+        // Other snapshots come back for the rest of the chain, which must not be pruned meanwhile.
+        if in_runs || !snapshot.is_mvcc() {
+            slot.store(relation, pin, extent);
+        } else if let Some(pin) = self.pin.take() {
+            slot.store_with(relation, pin, extent);
+        }
         Fetched::Row(Tid { block: tid.block, line: extent.line })
     }
 }
@@ -82,7 +93,7 @@ pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: Slot) -> 
             .filter(|stored| reader.reads(stored, snapshot, Reads::tracked(relation, snapshot)));
         visible.map(|stored| Extent::from(&stored))
     };
-    extent.inspect(|&extent| slot.store(relation, &pin, extent)).is_some()
+    extent.map(|extent| slot.store_with(relation, pin, extent)).is_some()
 }
 
 /// Whether the snapshot sees the row that a slot got from the table.
