@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use lab::{Cluster, Run};
+use lab::{Cluster, Run, Sql};
 
 use crate::support::{Disk, Ledger, Load, cramped_server, server};
 

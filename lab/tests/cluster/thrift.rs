@@ -152,3 +152,28 @@ fn an_update_counts_as_many_buffer_hits_as_on_heap() {
     };
     assert_eq!((hits(""), hits("USING heap")), (7, 7));
 }
+
+/// The slot gets the scan's only pin until entries come in runs, and the first run costs one more read.
+#[test]
+fn an_index_scan_pins_its_row_and_reads_a_page_once_for_a_run_of_entries() {
+    let cluster = small_server();
+    let mut client = cluster.connect();
+    client.run(
+        "CREATE TABLE t (ordered int, scattered int) WITH (fillfactor = 100);
+         INSERT INTO t SELECT i, i % 226 * 10 + i / 226 FROM generate_series(0, 2259) i;
+         CREATE INDEX ON t (ordered); CREATE INDEX ON t (scattered); SET enable_sort = off",
+    );
+    let hits = "SELECT pg_stat_get_xact_blocks_hit('t'::regclass)";
+    let pinned = "SELECT relblocknumber FROM pg_buffercache
+                  WHERE relfilenode = pg_relation_filenode('t') AND pinning_backends > 0";
+    for (order, page_of_fourth, expected_hits) in [("ordered", 0, 10 + 1), ("scattered", 3, 2260)] {
+        client.run(&format!("BEGIN; DECLARE scan CURSOR FOR SELECT * FROM t ORDER BY {order}"));
+        let before: i64 = client.value(hits);
+        client.run("MOVE 4 IN scan");
+        assert_eq!(client.column::<i64>(pinned), [page_of_fourth]);
+        client.run("MOVE ALL IN scan");
+        assert_eq!(client.value::<i64>(hits) - before, expected_hits);
+        assert_eq!(client.column::<i64>(pinned), [0i64; 0]);
+        client.run("COMMIT");
+    }
+}
