@@ -31,6 +31,7 @@ pub enum Variant {
 
 impl Variant {
     pub const TIMED: &[Self] = &[Self::Heap, Self::HeapAgain, Self::TunedHeap, Self::WalDelta];
+    pub const UNTUNED: &[Self] = &[Self::Heap, Self::HeapAgain, Self::WalDelta];
     /// For seeded, single-client counts, which have no noise.
     pub const COUNTED: &[Self] = &[Self::Heap, Self::TunedHeap, Self::WalDelta];
 

@@ -16,6 +16,7 @@ use procfs::process::Process;
 use crate::case::Sample;
 
 pub const TIME: &str = "time, ms";
+pub const INSTRUCTIONS: &str = "backend instructions/op";
 pub const WAL: &str = "WAL, B/op";
 
 /// Runs `work` in a session, and returns its time, the backend's instructions or else its CPU time, and the
@@ -34,7 +35,7 @@ pub fn measure(client: &mut Client, operations: u64, work: impl FnOnce(&mut Clie
     work(client);
     let time = milliseconds(started);
     let effort = match counting.and_then(|counter| counter.read().ok()) {
-        Some(instructions) => ("backend instructions/op", instructions as f64 / operations as f64),
+        Some(instructions) => (INSTRUCTIONS, instructions as f64 / operations as f64),
         None => ("backend CPU, ns/op", (cpu_time() - cpu_before) as f64 / operations as f64),
     };
     vec![(TIME, time), effort, (WAL, (client.value::<f64>(wal_position) - wal_before) / operations as f64)]

@@ -60,7 +60,7 @@ pub fn growth(bench: &mut Bench) {
         let goals =
             [Goal::at_most(TIME_GROWTH, 1.3).absolute(), Goal::at_most(MEMORY_GROWTH, 1.3).absolute()];
         let case = bench.case(name, &format!("{small} rows, then {}", 10 * small)).goals(goals);
-        case.variants(&[Variant::Heap, Variant::HeapAgain, Variant::WalDelta]).run(|variant| {
+        case.variants(Variant::UNTUNED).run(|variant| {
             let [(small_time, small_memory), (time, memory)] = [small, 10 * small].map(|rows| {
                 let fill_in = |sql: &str| sql.replace(":rows", &rows.to_string());
                 server.reset(variant);

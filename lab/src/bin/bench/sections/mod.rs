@@ -46,7 +46,7 @@ pub const SECTIONS: &[Section] = &[
     section("curve", "WAL by updates per page per checkpoint", updates::curve),
     section("bulk", "updates of every row", updates::bulk),
     section("loads", "COPY, CREATE TABLE AS, and inserts into vacuumed pages", loads::run),
-    section(INSTRUCTIONS, "the work of bulk and loads, counted by Valgrind", instructions::run),
+    section(INSTRUCTIONS, "the work of bulk, loads and scans, counted by Valgrind", instructions::run),
     section("scans", "sequential, index, index-only and bitmap scans", scans::run),
     section("pgbench", "TPC-B with fsync and frequent checkpoints", throughput::pgbench),
     section("slow-standby", "TPC-B with a synchronous standby at 10 Mbit/s", throughput::slow_standby),
