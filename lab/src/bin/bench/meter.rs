@@ -1,8 +1,9 @@
 //! What the kernel knows about a server's work, and control of the kernel's cache.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -131,9 +132,23 @@ pub fn flush(directory: &Path) {
 
 /// Drops a directory's clean pages from the kernel's cache, and starts writing its dirty ones.
 pub fn evict(directory: &Path) {
-    for_each_file(directory, &|file| {
-        posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).expect("posix_fadvise");
-    });
+    for_each_file(directory, &drop_from_cache);
+}
+
+/// Reads files into the kernel's cache anew, in turns. Of files written one after another, the later ones are
+/// cached in a way that makes each read some percent dearer.
+pub fn cache_alike(paths: &[PathBuf]) {
+    let files: Vec<File> = paths.iter().map(|path| File::open(path).expect("the file is readable")).collect();
+    for file in &files {
+        file.sync_data().expect("fdatasync");
+        drop_from_cache(file);
+    }
+    let mut piece = vec![0; 1 << 20];
+    while files.iter().map(|mut file| file.read(&mut piece).expect("read")).sum::<usize>() > 0 {}
+}
+
+fn drop_from_cache(file: &File) {
+    posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).expect("posix_fadvise");
 }
 
 /// Passes over files that a running server has removed meanwhile.

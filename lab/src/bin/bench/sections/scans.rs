@@ -67,6 +67,10 @@ pub fn create_tables(server: &Server, rows: u64) {
         ));
         server.run(&format!("ANALYZE {table}"));
     }
+    server.run("CHECKPOINT");
+    let files: Vec<_> =
+        Variant::UNTUNED.iter().map(|&variant| server.relation_path(&table(variant))).collect();
+    meter::cache_alike(&files);
 }
 
 impl Scan {
