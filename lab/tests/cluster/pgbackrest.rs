@@ -41,10 +41,9 @@ pg1-user=postgres
     let options = [format!("--config={}", config.display()), "--stanza=lab".to_owned()];
     let pgbackrest = |cluster: &Cluster, args: &[&str]| {
         let warnings = cluster.command("pgbackrest").args(&options).args(args).run();
-        assert!(
-            !["page checksum", "page misalignment"].iter().any(|text| warnings.contains(text)),
-            "{warnings}"
-        );
+        // pgBackRest says this of a file that grew within the second in which the last backup listed it.
+        let others = warnings.replace("enabling delta checksum", "");
+        assert!(!others.contains("checksum") && !others.contains("page misalignment"), "{warnings}");
     };
     pgbackrest(&primary, &["stanza-create"]);
     primary.set("archive_mode", "on");

@@ -45,8 +45,13 @@ fn read_write_with_autovacuum() {
              FROM pg_index WHERE indrelid = '{table}'::regclass"
         ));
     }
-    let expected =
-        ["deadlock detected", "duplicate key value", "canceling autovacuum task", "autovacuum worker"];
+    let expected = [
+        "deadlock detected",
+        "duplicate key value",
+        "canceling autovacuum task",
+        "autovacuum worker took too long to start",
+        "autovacuum worker started without a worker entry",
+    ];
     let log = cluster.log();
     let mut complaints = log.lines().filter(|line| line.contains("ERROR:") || line.contains("WARNING:"));
     assert_eq!(complaints.find(|line| !expected.iter().any(|text| line.contains(text))), None);
