@@ -1,10 +1,10 @@
 //! A checkpoint that starts between the choice of a delta or a move and its record (R3, R4).
 
-use std::{fs, thread};
+use std::fs;
 
-use lab::{Cluster, Sql, wait_until};
+use lab::{Cluster, Sql};
 
-use crate::support::{SavedControlFile, server};
+use crate::support::{SavedControlFile, run_across_checkpoint, server};
 
 with_and_without_checksums!(checkpoint_after_delta_is_chosen);
 with_and_without_checksums!(checkpoint_after_move_is_chosen);
@@ -73,21 +73,4 @@ fn recover_without_the_source(mut cluster: Cluster, racing_checkpoint: SavedCont
     cluster.start();
     assert_eq!(cluster.connect().lines(ALL_ROWS), committed);
     cluster.verify_tables();
-}
-
-fn run_across_checkpoint(cluster: &Cluster, point: &str, statement: &str) {
-    let pause_points = cluster.create_dir("data/wal_delta_pause");
-    let pause = cluster.write_file(pause_points.join(point), "");
-    let checkpoints_started = || cluster.log().matches("checkpoint starting").count();
-    let started_before = checkpoints_started();
-
-    thread::scope(|scope| {
-        let backend = scope.spawn(|| cluster.run(statement));
-        wait_until("the pause point", || pause.with_extension("reached").exists() || backend.is_finished());
-        assert!(!backend.is_finished(), "{point} was not reached, or this build has no pause points");
-        // The checkpoint logs its start once it has moved the redo pointer. It then waits for the page.
-        scope.spawn(|| cluster.run("CHECKPOINT"));
-        wait_until("the redo pointer to move", || checkpoints_started() > started_before);
-        fs::remove_file(&pause).expect("the pause can be ended");
-    });
 }

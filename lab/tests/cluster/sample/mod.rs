@@ -8,16 +8,18 @@
 
 mod segment;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use lab::{Cluster, Run, Sql};
 
-use crate::support::server;
+use crate::support::{run_across_checkpoint, server};
 use segment::Record;
 
 const BEFORE: &str = include_str!("v1/before.sql");
 const AFTER: &str = include_str!("v1/after.sql");
+const RACED: &str = include_str!("v1/raced.sql");
 const COLUMNS: &str = "(id int, counter int, note text, document text)";
 
 /// Records and out-of-line pointers hold these OIDs, so the table gets the same ones in every cluster.
@@ -32,6 +34,8 @@ const FILES: [(&str, &str); 4] = [
 const FIRST_TRANSACTION: u32 = 2000;
 const TRANSACTION_RECORDS: u8 = 1;
 const WAL_DELTA_RECORDS: u8 = 221;
+/// From `INSERT` to `IMAGE`. Later formats may have more.
+const RECORD_KINDS: u8 = 10;
 
 #[test]
 fn stored_table_opens() {
@@ -45,7 +49,14 @@ fn stored_wal_replays() {
     let (mut cluster, segment) = cluster_with_stored_table();
     cluster.write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("wal")))));
     cluster.start();
-    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}"));
+    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}"));
+}
+
+#[test]
+fn stored_wal_has_every_kind_of_record() {
+    let records = Record::split(&read(&stored("wal")));
+    let ours = records.iter().filter(|record| record.resource_manager() == WAL_DELTA_RECORDS);
+    assert_eq!(ours.map(Record::kind).collect::<BTreeSet<_>>(), (0..RECORD_KINDS).collect());
 }
 
 #[test]
@@ -63,12 +74,13 @@ fn write_sample() {
     let already_applied = segment::records(&read(&segment)).len();
 
     cluster.psql(AFTER);
+    run_across_checkpoint(&cluster, "delta_chosen", RACED);
     let records = segment::records(&read(&segment)).split_off(already_applied);
     let is_kept =
         |record: &Record| matches!(record.resource_manager(), TRANSACTION_RECORDS | WAL_DELTA_RECORDS);
     let wal: Vec<u8> = records.into_iter().filter(is_kept).flat_map(|record| record.0).collect();
     fs::write(stored("wal"), wal).expect("the checkout is writable");
-    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}"));
+    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}"));
 }
 
 /// A running cluster, and the file of the WAL segment `segment`, at whose start its WAL begins.

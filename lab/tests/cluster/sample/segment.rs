@@ -15,6 +15,7 @@ const STARTS_WITH_CONTINUATION: u16 = 1;
 
 const RECORD_HEADER: usize = 24;
 const RECORD_PREVIOUS: usize = 8;
+const RECORD_INFO: usize = 16;
 const RECORD_RESOURCE_MANAGER: usize = 17;
 const RECORD_CHECKSUM: usize = 20;
 const RECORD_ALIGNMENT: usize = 8;
@@ -37,6 +38,10 @@ impl Record {
 
     pub fn resource_manager(&self) -> u8 {
         self.0[RECORD_RESOURCE_MANAGER]
+    }
+
+    pub fn kind(&self) -> u8 {
+        self.0[RECORD_INFO] >> 4
     }
 
     fn length(&self) -> usize {

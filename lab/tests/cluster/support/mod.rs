@@ -3,11 +3,13 @@
 mod disk;
 mod ledger;
 mod load;
+mod pause;
 mod transaction;
 
 pub use disk::{Disk, SavedControlFile, edit_page};
 pub use ledger::Ledger;
 pub use load::Load;
+pub use pause::run_across_checkpoint;
 
 use std::io::Write;
 

@@ -1,6 +1,8 @@
 -- The changes in the stored records. The test runs this on heap too.
 UPDATE sample SET counter = 1 WHERE id % 10 = 5;
 INSERT INTO sample VALUES (151, 0, 'one row') ON CONFLICT DO NOTHING;
+SET sample.rival = 'waiting';
+INSERT INTO sample VALUES (171, 0, 'abandoned') ON CONFLICT DO NOTHING;
 COPY sample (id, counter, note) FROM STDIN;
 152	0	several rows
 153	0	in one record
