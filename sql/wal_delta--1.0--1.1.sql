@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION wal_delta UPDATE" to load this file. \quit
