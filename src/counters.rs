@@ -1,8 +1,8 @@
 //! Counts of what the extension has logged and repaired. Each process writes only its own.
 
-use crate::pg::shared::{self, COUNTERS};
+use crate::pg::runtime::shared::{self, COUNTERS};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use storage::record::Kind;
+use storage::wal::record::Kind;
 
 /// Events, apart from the records of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

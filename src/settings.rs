@@ -1,6 +1,6 @@
 //! The extension's settings. Each is safe to change at any time.
 
-use crate::pg::guc::{self, Scope, Switch};
+use crate::pg::runtime::guc::{self, Scope, Switch};
 
 pub static PAGE_IMAGES: Switch = Switch::new(false);
 pub static DELTAS: Switch = Switch::new(true);

@@ -1,9 +1,10 @@
 //! The table of callbacks that makes wal_delta an access method.
 
 use super::{files, indexes, rewrite, rows, scans, sql_function, toast, vacuum};
-use crate::pg::error::{Code, Level, Report};
-use crate::pg::memory::BackendLocal;
-use crate::pg::{raw, shared, sys};
+use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::runtime::shared;
+use crate::pg::{raw, sys};
 use crate::wal::log::PRELOAD_HINT;
 
 static ROUTINE: BackendLocal<Option<&'static sys::TableAmRoutine>> = BackendLocal::new(None);

@@ -2,10 +2,11 @@
 
 use super::scans::{Kind, Scan};
 use crate::pg::buffer::Pin;
-use crate::pg::error::{Report, boundary};
+use crate::pg::runtime::error::{Report, boundary};
+use crate::pg::runtime::stats;
 use crate::pg::scan::BitmapPage;
-use crate::pg::slot::Slot;
-use crate::pg::{stats, sys};
+use crate::pg::sys;
+use crate::pg::tuple::slot::Slot;
 use crate::scan::page_rows::PageRows;
 use storage::page::MAX_LINES;
 
@@ -172,8 +173,8 @@ mod bitmap {
 mod bitmap {
     use super::{BitmapPage, Scan, Slot, boundary, sys};
     use crate::pg::buffer::Strategy;
-    use crate::pg::error::check_for_interrupts;
-    use crate::pg::stream::{Pattern, Source, Stream};
+    use crate::pg::buffer::stream::{Pattern, Source, Stream};
+    use crate::pg::runtime::error::check_for_interrupts;
     use crate::scan::order::KnownSize;
     use storage::ids::Block;
 

@@ -1,8 +1,10 @@
 //! Refusing a table's definition when it is given, rather than at the first write.
 
 use super::access_method;
-use crate::pg::error::boundary;
-use crate::pg::{definition, repack, sys};
+use crate::pg::relation::definition;
+use crate::pg::relation::repack;
+use crate::pg::runtime::error::boundary;
+use crate::pg::sys;
 use crate::table::writer::user_catalog_refusal;
 use std::ffi::{c_int, c_void};
 use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};

@@ -1,12 +1,12 @@
 //! The callbacks that fetch a row by its address.
 
 use super::scans::{Kind, Scan};
-use crate::pg::error::boundary;
-use crate::pg::memory::{hand_to_core, take_from_core};
 use crate::pg::relation::Relation;
-use crate::pg::slot::{Slot, item_pointer, tid};
-use crate::pg::snapshot::Snapshot;
+use crate::pg::runtime::error::boundary;
+use crate::pg::runtime::memory::{hand_to_core, take_from_core};
 use crate::pg::sys;
+use crate::pg::tuple::slot::{Slot, item_pointer, tid};
+use crate::pg::xact::snapshot::Snapshot;
 use crate::scan::fetch::{self, Fetched, IndexFetch};
 
 pub fn install(routine: &mut sys::TableAmRoutine) {

@@ -1,13 +1,13 @@
 //! The callbacks about a table's files and size.
 
-use crate::pg::error::boundary;
-use crate::pg::files::{self, Locator};
 use crate::pg::relation::Relation;
+use crate::pg::relation::files::{self, Locator};
+use crate::pg::runtime::error::boundary;
 use crate::pg::{raw, sys};
 use crate::wal::epoch;
 use std::ffi::c_char;
 use storage::page::{LINE_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE};
-use storage::tuple::{HEADER_SIZE, aligned};
+use storage::row::{HEADER_SIZE, aligned};
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     #[cfg(feature = "pg15")]

@@ -3,11 +3,11 @@
 use super::scans::Scan;
 use crate::maintain::index_build::{self, BuildOptions};
 use crate::maintain::index_delete;
-use crate::pg::error::boundary;
-use crate::pg::index_build::{Feed, IndexedAddresses, Sink};
-use crate::pg::index_delete::Inquiry;
+use crate::pg::maintain::index_build::{Feed, IndexedAddresses, Sink};
+use crate::pg::maintain::index_delete::Inquiry;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::Snapshot;
+use crate::pg::runtime::error::boundary;
+use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::{sys, xact};
 use std::ffi::c_void;
 use std::ptr;

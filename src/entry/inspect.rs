@@ -2,7 +2,7 @@
 
 use super::sql_function;
 use crate::inspect::{page, records, stats, status, usage};
-use crate::pg::function::Value;
+use crate::pg::sql::function::Value;
 
 sql_function!(wal_delta_usage, |call| call.rows(|rows| usage::list(
     call.optional(0),

@@ -17,8 +17,9 @@ mod scans;
 mod toast;
 mod vacuum;
 
-use crate::pg::error::boundary;
-use crate::pg::{queried, shared};
+use crate::pg::relation::queried;
+use crate::pg::runtime::error::boundary;
+use crate::pg::runtime::shared;
 use crate::settings;
 
 pgrx::pg_module_magic!(name, version);
@@ -36,10 +37,10 @@ macro_rules! sql_function {
             unsafe extern "C-unwind" fn function(
                 call: $crate::pg::sys::FunctionCallInfo,
             ) -> $crate::pg::sys::Datum {
-                let body: fn($crate::pg::function::Call<'_>) -> $crate::pg::sys::Datum = $body;
+                let body: fn($crate::pg::sql::function::Call<'_>) -> $crate::pg::sys::Datum = $body;
                 // SAFETY: core has just passed it.
-                let call = unsafe { $crate::pg::function::Call::from_raw(call) };
-                $crate::pg::error::boundary(|| body(call))
+                let call = unsafe { $crate::pg::sql::function::Call::from_raw(call) };
+                $crate::pg::runtime::error::boundary(|| body(call))
             }
         };
     };

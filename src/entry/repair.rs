@@ -2,7 +2,7 @@
 
 use super::sql_function;
 use crate::inspect::{discard, verify};
-use crate::pg::function::Value;
+use crate::pg::sql::function::Value;
 
 sql_function!(wal_delta_verify, |call| {
     let table = call.required(0, "relation");

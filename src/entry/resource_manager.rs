@@ -1,12 +1,12 @@
 //! The callbacks of the WAL resource manager.
 
-use crate::pg::decoding::Decoding;
-use crate::pg::error::boundary;
-use crate::pg::redo::Decoded;
+use crate::pg::runtime::error::boundary;
 use crate::pg::sys;
+use crate::pg::wal::decoding::Decoding;
+use crate::pg::wal::redo::Decoded;
 use crate::wal::{self, logical, redo};
 use std::ffi::{c_char, c_int};
-use storage::record::{Kind, RESOURCE_MANAGER_ID};
+use storage::wal::record::{Kind, RESOURCE_MANAGER_ID};
 
 pub fn register() {
     let mut callbacks = sys::RmgrData {

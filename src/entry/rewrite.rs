@@ -1,12 +1,13 @@
 //! The callbacks of CLUSTER and VACUUM FULL.
 
 use crate::maintain::rewrite::{self, Order};
-use crate::pg::error::boundary;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::boundary;
+use crate::pg::sys;
+use crate::pg::xact::snapshot;
 use crate::pg::xact::{from_core, to_core};
-use crate::pg::{snapshot, sys};
 use storage::ids::MultiId;
-use storage::rewrite::Limits;
+use storage::upkeep::rewrite::Limits;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.relation_copy_for_cluster = Some(copy);

@@ -1,11 +1,11 @@
 //! The callbacks that change and lock rows.
 
-use crate::pg::error::boundary;
-use crate::pg::lock::Patience;
-use crate::pg::maps::Bulk;
+use crate::pg::buffer::maps::Bulk;
 use crate::pg::relation::Relation;
-use crate::pg::slot::{IndexUpdates, Slot, index_updates, item_pointer, tid};
-use crate::pg::snapshot::Snapshot;
+use crate::pg::runtime::error::boundary;
+use crate::pg::tuple::slot::{IndexUpdates, Slot, index_updates, item_pointer, tid};
+use crate::pg::xact::lock::Patience;
+use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::{sys, xact};
 use crate::row::claim::{Reason, Refusal, Terms};
 use crate::row::lock::LockTerms;
@@ -13,7 +13,7 @@ use crate::row::update::Reindex;
 use crate::row::{delete, insert, lock, update};
 use crate::table::insert::InsertOptions;
 use std::ffi::c_int;
-use storage::xact::LockMode;
+use storage::mvcc::xact::LockMode;
 use sys::TM_Result;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {

@@ -1,12 +1,13 @@
 //! The callbacks of table scans.
 
-use crate::pg::error::{Report, boundary};
-use crate::pg::memory::{hand_to_core, take_from_core};
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::{Report, boundary};
+use crate::pg::runtime::memory::{hand_to_core, take_from_core};
+use crate::pg::runtime::stats;
 use crate::pg::scan::{self, ParallelShare, Sampler};
-use crate::pg::slot::{Slot, tid};
-use crate::pg::snapshot::Snapshot;
-use crate::pg::{raw, stats, sys};
+use crate::pg::tuple::slot::{Slot, tid};
+use crate::pg::xact::snapshot::Snapshot;
+use crate::pg::{raw, sys};
 use crate::scan::sequential::{Manners, Sequential};
 use std::ffi::c_int;
 use std::ops::RangeInclusive;

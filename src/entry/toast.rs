@@ -1,7 +1,7 @@
 //! The callbacks of out-of-line values.
 
-use crate::pg::error::boundary;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::boundary;
 use crate::pg::sys;
 use crate::toast;
 use storage::toast::VARLENA_HEADER_LEN;

@@ -2,10 +2,10 @@
 
 use crate::maintain::vacuum;
 use crate::pg::buffer::Strategy;
-use crate::pg::error::boundary;
+use crate::pg::maintain::vacuum::Options;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::boundary;
 use crate::pg::sys;
-use crate::pg::vacuum::Options;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.relation_vacuum = Some(vacuum_table);

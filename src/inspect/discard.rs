@@ -2,19 +2,20 @@
 
 use super::open;
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
-use crate::pg::checking::{self, despite_damage};
-use crate::pg::error::{Code, Level, Report};
+use crate::pg::maintain::checking::{self, despite_damage};
 use crate::pg::relation::Relation;
+use crate::pg::relation::catalog;
+use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::sys;
 use crate::pg::xact::Xacts;
-use crate::pg::{catalog, sys};
 use crate::table::damage::OrDamaged;
 use crate::wal::log::{self, Change};
 use std::ffi::CStr;
 use storage::ids::{Block, Line};
-use storage::map::MapChange;
+use storage::page::map::MapChange;
 use storage::page::{Page, PageBytes, Pointer};
-use storage::rebuild;
-use storage::record::Kind;
+use storage::upkeep::rebuild;
+use storage::wal::record::Kind;
 
 const COMMAND: &CStr = c"wal_delta_discard()";
 

@@ -1,8 +1,9 @@
 //! Checks on the table and block that a user names.
 
-use crate::pg::error::{Code, Report};
 use crate::pg::relation::{OpenTable, Relation};
-use crate::pg::{sys, xlog};
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::sys;
+use crate::pg::wal::xlog;
 use storage::ids::Block;
 
 /// Opens a table, materialised view or TOAST table that uses wal_delta, with one of core's table

@@ -2,14 +2,15 @@
 
 use super::{block, open};
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::error::{Code, Report};
-use crate::pg::wal_reader::lsn_text;
-use crate::pg::{catalog, sys};
+use crate::pg::relation::catalog;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::sys;
+use crate::pg::wal::wal_reader::lsn_text;
 use serde::Serialize;
 use std::fmt::Write;
 use storage::ids::{Line, Xid};
 use storage::page::{self, Flag, Page, PageBytes, Pointer};
-use storage::tuple::{Header, Row, info, info2};
+use storage::row::{Header, Row, info, info2};
 
 #[derive(Serialize)]
 struct PageView {

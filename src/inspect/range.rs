@@ -1,9 +1,9 @@
 //! The stretch of WAL that a function reads.
 
-use crate::pg::error::{Code, Report};
-use crate::pg::redo::Decoded;
-use crate::pg::spi;
-use crate::pg::wal_reader::{self, lsn_text};
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::sql::spi;
+use crate::pg::wal::redo::Decoded;
+use crate::pg::wal::wal_reader::{self, lsn_text};
 use std::ops::Range;
 use storage::ids::Lsn;
 

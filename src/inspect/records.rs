@@ -1,16 +1,16 @@
 //! The extension's WAL records as JSON.
 
 use super::range;
-use crate::pg::function::{Rows, Value};
-use crate::pg::redo::{Decoded, DecodedBlock};
-use crate::pg::wal_reader::{self, lsn_text};
+use crate::pg::sql::function::{Rows, Value};
+use crate::pg::wal::redo::{Decoded, DecodedBlock};
+use crate::pg::wal::wal_reader::{self, lsn_text};
 use crate::wal;
 use serde::Serialize;
 use storage::ids::{Block, Line, Lsn, Xid};
-use storage::record::{
+use storage::upkeep::relocate::Move;
+use storage::wal::record::{
     Body, InsertFlags, Kind, Link, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
 };
-use storage::relocate::Move;
 
 #[derive(Serialize)]
 struct RecordView {

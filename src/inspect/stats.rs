@@ -1,11 +1,11 @@
 //! The rows of the `wal_delta_stats` view.
 
 use crate::counters::{self, Counter, Event};
-use crate::pg::error::{Code, Report};
-use crate::pg::function::{Rows, Value};
-use crate::pg::shared;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::shared;
+use crate::pg::sql::function::{Rows, Value};
 use crate::wal::log::PRELOAD_HINT;
-use storage::record::Kind;
+use storage::wal::record::Kind;
 
 /// Each event's category, name and description.
 const EVENTS: [(Event, &str, &str, &str); 11] = [

@@ -2,13 +2,16 @@
 
 use super::range;
 use crate::counters::{self, Counter, Event};
-use crate::pg::function::{Rows, Value};
-use crate::pg::wal_reader::{self, lsn_text};
-use crate::pg::{shared, small_writes, spi, xlog};
+use crate::pg::runtime::shared;
+use crate::pg::runtime::small_writes;
+use crate::pg::sql::function::{Rows, Value};
+use crate::pg::sql::spi;
+use crate::pg::wal::wal_reader::{self, lsn_text};
+use crate::pg::wal::xlog;
 use crate::settings;
 use crate::wal::log::PRELOAD_HINT;
 use storage::ids::Lsn;
-use storage::record::RESOURCE_MANAGER_ID;
+use storage::wal::record::RESOURCE_MANAGER_ID;
 
 const LIBRARY_VERSION: &str = env!("CARGO_PKG_VERSION");
 const SQL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));

@@ -1,24 +1,24 @@
 //! Reads a whole table and reports its faults. It changes nothing, not even a hint.
 
 use super::open;
+use crate::pg::buffer::maps::VisibilityReader;
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::checking::{self, despite_damage};
-use crate::pg::error::check_for_interrupts;
-use crate::pg::maps::VisibilityReader;
+use crate::pg::maintain::checking::{self, despite_damage};
+use crate::pg::maintain::vacuum::Names;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::scan::Ring;
 use crate::pg::sys;
-use crate::pg::vacuum::Names;
-use crate::pg::wal_reader::lsn_text;
+use crate::pg::wal::wal_reader::lsn_text;
 use crate::pg::xact::Xacts;
 use crate::toast;
 use crate::wal::standby;
-use storage::columns::Layout;
 use storage::ids::{Block, Line};
+use storage::mvcc::visibility::Judge;
 use storage::page::{self, Page, Stored};
-use storage::tuple::{Row, info};
-use storage::verify::Verifier;
-use storage::visibility::Judge;
+use storage::row::columns::Layout;
+use storage::row::{Row, info};
+use storage::upkeep::verify::Verifier;
 
 type Fault = (Option<Line>, String);
 

@@ -3,23 +3,24 @@
 //! A page's rows are judged under one lock, and entered under its pin alone.
 
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::error::{Code, Level, Report, check_for_interrupts};
-use crate::pg::index_build::{Feed, IndexedAddresses};
-use crate::pg::lock::{self, Activity, Patience, Reads};
+use crate::pg::maintain::index_build::{Feed, IndexedAddresses};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{Snapshot, oldest_xmin};
-use crate::pg::{stats, sys};
+use crate::pg::runtime::error::{Code, Level, Report, check_for_interrupts};
+use crate::pg::runtime::stats;
+use crate::pg::sys;
+use crate::pg::xact::lock::{self, Activity, Patience, Reads};
+use crate::pg::xact::snapshot::{Snapshot, oldest_xmin};
 use crate::scan::sequential::Sequential;
 use crate::table::reader::PageReader;
 use crate::toast;
-use storage::chain::{self, PerLine};
 use storage::ids::{Line, Tid, Xid};
-use storage::indexing::{Build, Verdict};
+use storage::mvcc::chain::{self, PerLine};
+use storage::mvcc::indexing::{Build, Verdict};
+use storage::mvcc::visibility::Life;
+use storage::mvcc::xact::Transactions;
 use storage::page::{Flag, MAX_LINES, Stored};
+use storage::row::{Row, info};
 use storage::toast::pointers;
-use storage::tuple::{Row, info};
-use storage::visibility::Life;
-use storage::xact::Transactions;
 
 #[derive(Clone, Copy)]
 pub struct BuildOptions {

@@ -1,16 +1,16 @@
 //! Telling an index which entries of one of its pages lead to nothing that anyone can see.
 
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::error::{Code, Report};
-use crate::pg::index_delete::{Entry, Inquiry, prefetch, prefetch_distance};
+use crate::pg::maintain::index_delete::{Entry, Inquiry, prefetch, prefetch_distance};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::Horizon;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::xact::snapshot::Horizon;
 use crate::table::reader::PageReader;
 use std::ops::Range;
-use storage::bottom_up::{self, Effort, Prospect};
 use storage::ids::{Block, Line, Xid};
+use storage::mvcc::visibility::Life;
 use storage::page::Pointer;
-use storage::visibility::Life;
+use storage::upkeep::bottom_up::{self, Effort, Prospect};
 
 /// A bottom-up search seldom gets further, so reading more ahead would waste the reads.
 const BOTTOM_UP_PREFETCH: usize = 2;

@@ -15,48 +15,16 @@ compile_error!("wal_delta supports little-endian 64-bit machines only");
 const _: () = assert!(sys::BLCKSZ as usize == storage::page::PAGE_SIZE, "wal_delta needs 8 kB pages");
 
 #[macro_use]
-pub mod error;
+pub mod runtime;
 
 pub mod buffer;
-pub mod catalog;
-pub mod checking;
-pub mod context;
-pub mod decoding;
-pub mod definition;
-mod descriptor;
-pub mod files;
-pub mod form;
-pub mod function;
-pub mod guc;
-pub mod identity;
-pub mod index_build;
-pub mod index_delete;
-pub mod lock;
-pub mod maps;
-pub mod memory;
-#[cfg(feature = "pg_test")]
-pub mod pause;
-pub mod queried;
-mod recent;
-pub mod redo;
+pub mod maintain;
 pub mod relation;
-pub mod repack;
-pub mod rewrite;
 pub mod scan;
-pub mod shared;
-pub mod slot;
-pub mod small_writes;
-pub mod snapshot;
-pub mod spi;
-pub mod stats;
-pub mod stream;
-mod text;
-pub mod toast;
-pub mod vacuum;
-pub mod varlena;
-pub mod wal_reader;
+pub mod sql;
+pub mod tuple;
+pub mod wal;
 pub mod xact;
-pub mod xlog;
 
 /// Core's types, constants and variables.
 pub use pgrx::pg_sys as sys;

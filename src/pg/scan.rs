@@ -1,9 +1,9 @@
 //! What core provides for scans: rings of buffers, shared positions, bitmaps, samples and keys.
 
-use super::buffer::Strategy;
-use super::relation::Relation;
-use super::slot::Slot;
-use super::{raw, sys};
+use crate::pg::buffer::Strategy;
+use crate::pg::relation::Relation;
+use crate::pg::tuple::slot::Slot;
+use crate::pg::{raw, sys};
 use std::ffi::c_int;
 use std::ptr::NonNull;
 use storage::ids::{Block, Line};
@@ -184,13 +184,13 @@ impl Sampler {
     pub fn next_block(self, blocks: Block) -> Option<Option<Block>> {
         let choose = self.method().NextSampleBlock?;
         // SAFETY: this is the method's contract.
-        Some(valid(unsafe { super::error::protect(|| choose(self.0.as_ptr(), blocks)) }))
+        Some(valid(unsafe { crate::pg::runtime::error::protect(|| choose(self.0.as_ptr(), blocks)) }))
     }
 
     pub fn next_line(self, block: Block, lines: Line) -> Option<Line> {
         let choose = self.method().NextSampleTuple?;
         // SAFETY: this is the method's contract.
-        Some(unsafe { super::error::protect(|| choose(self.0.as_ptr(), block, lines)) })
+        Some(unsafe { crate::pg::runtime::error::protect(|| choose(self.0.as_ptr(), block, lines)) })
             .filter(|&line| line != 0)
     }
 }

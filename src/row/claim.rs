@@ -1,17 +1,17 @@
 //! Getting hold of a row: waiting for those who have it, or saying why it cannot be had.
 
 use crate::pg::buffer::{Exclusive, Extent, Pin};
-use crate::pg::lock::{self, Activity, Patience, QueuePlace};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::Snapshot;
+use crate::pg::xact::lock::{self, Activity, Patience, QueuePlace};
+use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::xact::{self, Xacts};
 use crate::table::damage::{self, OrDamaged};
 use crate::table::reader::PageReader;
 use storage::ids::{CommandId, Tid, Xid};
-use storage::locking::{self, Claim, Request};
-use storage::tuple::Header;
-use storage::visibility::Hints;
-use storage::xact::{Holder, Transactions};
+use storage::mvcc::locking::{self, Claim, Request};
+use storage::mvcc::visibility::Hints;
+use storage::mvcc::xact::{Holder, Transactions};
+use storage::row::Header;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {

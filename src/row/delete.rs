@@ -2,19 +2,19 @@
 
 use super::claim::{Contender, Reason, Refusal, Terms};
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::error::{Code, Report};
-use crate::pg::lock::{self, Activity};
 use crate::pg::relation::Relation;
-use crate::pg::stats;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::stats;
+use crate::pg::xact::lock::{self, Activity};
 use crate::pg::xact::{self, Xacts};
 use crate::table::reader::PageReader;
 use crate::table::writer::{Deletion, Writer};
 use crate::toast;
 use crate::wal::logical;
 use storage::ids::Tid;
-use storage::locking::{self, Request};
-use storage::tuple::{Row, info};
-use storage::xact::{Holder, LockMode};
+use storage::mvcc::locking::{self, Request};
+use storage::mvcc::xact::{Holder, LockMode};
+use storage::row::{Row, info};
 
 pub fn refuse_in_parallel_mode(verb: &str) {
     if xact::in_parallel_mode() {

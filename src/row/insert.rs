@@ -1,16 +1,17 @@
 //! INSERT and COPY.
 
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::form::{self, RowBuffer};
-use crate::pg::memory::BackendLocal;
 use crate::pg::relation::Relation;
-use crate::pg::slot::{Slot, Tuple};
-use crate::pg::{lock, stats};
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::runtime::stats;
+use crate::pg::tuple::form::{self, RowBuffer};
+use crate::pg::tuple::slot::{Slot, Tuple};
+use crate::pg::xact::lock;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use crate::toast;
 use storage::ids::Tid;
-use storage::tuple::{Header, Row, info};
+use storage::row::{Header, Row, info};
 
 #[inline(always)]
 fn toasted(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Option<Tuple> {

@@ -2,19 +2,19 @@
 
 use super::claim::{Contender, Reason, Refusal, superseded};
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::error::{Code, Report, check_for_interrupts};
-use crate::pg::lock::{self, Activity, Patience};
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
+use crate::pg::tuple::slot::Slot;
 use crate::pg::xact::Xacts;
+use crate::pg::xact::lock::{self, Activity, Patience};
 use crate::table::damage::{self, OrDamaged};
 use crate::table::reader::PageReader;
 use crate::table::writer::Writer;
 use storage::ids::{CommandId, Tid, Xid};
-use storage::locking::{self, Claim, Request};
-use storage::tuple::Header;
-use storage::visibility::{Hints, Judge};
-use storage::xact::{Fate, Holder, LockMode, Transactions};
+use storage::mvcc::locking::{self, Claim, Request};
+use storage::mvcc::visibility::{Hints, Judge};
+use storage::mvcc::xact::{Fate, Holder, LockMode, Transactions};
+use storage::row::Header;
 
 #[derive(Clone, Copy)]
 pub struct LockTerms {

@@ -3,11 +3,11 @@
 use super::claim::{Contender, Refusal, Terms};
 use super::delete::{raise_if_invisible, refuse_in_parallel_mode};
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::lock::Activity;
 use crate::pg::relation::{IndexedColumns, Relation};
-use crate::pg::slot::{self, Slot, Tuple};
-use crate::pg::stats;
+use crate::pg::runtime::stats;
+use crate::pg::tuple::slot::{self, Slot, Tuple};
 use crate::pg::xact::Xacts;
+use crate::pg::xact::lock::Activity;
 use crate::table::damage::{self, OrDamaged};
 use crate::table::insert::InsertOptions;
 use crate::table::placement;
@@ -15,11 +15,11 @@ use crate::table::replace::{Replaced, Replacement};
 use crate::table::writer::Writer;
 use crate::toast;
 use crate::wal::logical::{self, Successor};
-use storage::columns::{Column, Cursor};
 use storage::ids::Tid;
-use storage::locking::{self, Request};
-use storage::tuple::{Header, Row, Xmax, info};
-use storage::xact::{Holder, LockMode};
+use storage::mvcc::locking::{self, Request};
+use storage::mvcc::xact::{Holder, LockMode};
+use storage::row::columns::{Column, Cursor};
+use storage::row::{Header, Row, Xmax, info};
 
 /// Which indexes need an entry for the new version.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,16 +1,16 @@
 //! Fetching a row by its address.
 
 use crate::pg::buffer::{Extent, Pin, Strategy};
-use crate::pg::error::{Report, check_for_interrupts};
-use crate::pg::lock::Reads;
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::snapshot::{Horizon, Snapshot};
+use crate::pg::runtime::error::{Report, check_for_interrupts};
+use crate::pg::tuple::slot::Slot;
+use crate::pg::xact::lock::Reads;
+use crate::pg::xact::snapshot::{Horizon, Snapshot};
 use crate::table::prune;
 use crate::table::reader::PageReader;
-use storage::chain::Chain;
 use storage::ids::{Block, Tid};
-use storage::xact::Transactions;
+use storage::mvcc::chain::Chain;
+use storage::mvcc::xact::Transactions;
 
 /// Follows index entries. While they come in runs for one page, it keeps that page pinned. Otherwise the slot gets
 /// the only pin, which spares taking and releasing a second for each row.

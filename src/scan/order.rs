@@ -1,8 +1,8 @@
 //! The order in which a sequential scan visits pages.
 
+use crate::pg::buffer::stream::Source;
 use crate::pg::relation::Relation;
 use crate::pg::scan::{self, ParallelShare};
-use crate::pg::stream::Source;
 use storage::ids::Block;
 
 /// Visits `count` pages from `first`, wrapping round at the end of the table.
@@ -69,7 +69,7 @@ impl KnownSize {
     /// their writers.
     #[inline]
     pub fn contains(&mut self, block: Block) -> bool {
-        if block >= self.blocks && crate::pg::lock::serializable() {
+        if block >= self.blocks && crate::pg::xact::lock::serializable() {
             self.refresh();
         }
         block < self.blocks

@@ -1,16 +1,16 @@
 //! The rows that a scan takes from one page. They are chosen under one lock and read under the pin.
 
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::lock::Reads;
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::snapshot::Snapshot;
+use crate::pg::tuple::slot::Slot;
+use crate::pg::xact::lock::Reads;
+use crate::pg::xact::snapshot::Snapshot;
 use crate::table::prune;
 use crate::table::reader::PageReader;
 use storage::ids::Line;
+use storage::mvcc::visibility::Life;
+use storage::mvcc::xact::Transactions;
 use storage::page::{Flag, MAX_LINES, Pointer};
-use storage::visibility::Life;
-use storage::xact::Transactions;
 
 /// A page that needs this many looks at the commit log is worth a record to make its hints last.
 const MANY_LOOKUPS: u32 = 16;

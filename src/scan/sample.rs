@@ -2,9 +2,9 @@
 
 use super::sequential::Sequential;
 use crate::pg::buffer::Pin;
-use crate::pg::error::check_for_interrupts;
+use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::scan::Sampler;
-use crate::pg::slot::Slot;
+use crate::pg::tuple::slot::Slot;
 
 impl Sequential {
     pub fn next_sampled_page(&mut self, sampler: Sampler) -> bool {

@@ -2,14 +2,14 @@
 
 use super::order::Order;
 use super::page_rows::PageRows;
+use crate::pg::buffer::stream::{Pattern, Stream};
 use crate::pg::buffer::{Extent, Pin, Strategy};
-use crate::pg::error::check_for_interrupts;
-use crate::pg::lock::Reads;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::scan::{self, ParallelShare, Ring};
-use crate::pg::slot::Slot;
-use crate::pg::snapshot::Snapshot;
-use crate::pg::stream::{Pattern, Stream};
+use crate::pg::tuple::slot::Slot;
+use crate::pg::xact::lock::Reads;
+use crate::pg::xact::snapshot::Snapshot;
 use crate::table::reader::PageReader;
 use std::ops::{Range, RangeInclusive};
 use storage::ids::{Block, Line, Tid};

@@ -1,8 +1,8 @@
 //! The checks that come before any use of a page, and the error for one that fails them.
 
 use crate::pg::buffer::Locked;
-use crate::pg::error::{Code, Report};
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::{Code, Report};
 use crate::wal::standby;
 use storage::ids::Block;
 use storage::page::{self, Damage, Page};

@@ -2,12 +2,13 @@
 
 use crate::pg::buffer::Locked;
 use crate::pg::relation::Relation;
-use crate::pg::{xact, xlog};
+use crate::pg::wal::xlog;
+use crate::pg::xact;
 use std::cell::Cell;
 use storage::ids::{Offset, Xid};
+use storage::mvcc::visibility::Hints;
 use storage::page;
-use storage::tuple::{Header, info};
-use storage::visibility::Hints;
+use storage::row::{Header, info};
 
 /// Whether hints reach the disk only along with a logged change. A write for hints alone could
 /// tear with no record to repair it, and pg_rewind could keep a hint for a commit that it undid.

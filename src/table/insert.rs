@@ -4,16 +4,16 @@ use super::damage;
 use super::placement::{self, Search};
 use super::writer::{SCRATCH, Scratch, Writer, unsettle};
 use crate::pg::buffer::Exclusive;
-use crate::pg::maps::Bulk;
+use crate::pg::buffer::maps::Bulk;
 use crate::wal::log::{self, Change};
 use crate::wal::logical;
-use storage::apply::Unlogged;
 use storage::ids::{CommandId, Tid};
-use storage::map::MapChange;
+use storage::page::map::MapChange;
+use storage::page::space::{Reserve, Space};
 use storage::page::{LINE_SIZE, MAX_ROW_SIZE, PageMut};
-use storage::record::{InsertFlags, InsertWriter, Kind};
-use storage::space::{Reserve, Space};
-use storage::tuple::{Header, Row, aligned, info};
+use storage::row::{Header, Row, aligned, info};
+use storage::wal::apply::Unlogged;
+use storage::wal::record::{InsertFlags, InsertWriter, Kind};
 
 #[derive(Clone, Copy, Default)]
 pub struct InsertOptions {

@@ -1,15 +1,15 @@
 //! Choosing the page for a new row.
 
 use super::damage::OrDamaged;
+use crate::pg::buffer::maps::{self, Bulk};
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
-use crate::pg::error::{Code, Report, check_for_interrupts};
-use crate::pg::maps::{self, Bulk};
-use crate::pg::memory::BackendLocal;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
+use crate::pg::runtime::memory::BackendLocal;
 use storage::ids::{Block, Lsn};
+use storage::page::space::{Reserve, Space};
 use storage::page::{self, Flag, MAX_ROW_SIZE, Page, PageMut};
-use storage::space::{Reserve, Space};
-use storage::tuple::aligned;
+use storage::row::aligned;
 
 /// The free space of a page as of one LSN. A logged page cannot change without its LSN doing so.
 type Remembered = Option<((u32, Block, Lsn), Space)>;

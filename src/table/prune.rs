@@ -5,22 +5,23 @@ use super::hints::{self, HintWriter};
 use crate::counters::{self, Event};
 use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::Horizon;
+use crate::pg::runtime::stats;
+use crate::pg::wal::xlog;
 use crate::pg::xact::Xacts;
-use crate::pg::{stats, xlog};
+use crate::pg::xact::snapshot::Horizon;
 use crate::settings;
 use crate::wal::epoch;
 use crate::wal::log::{self, Change};
-use storage::freeze::Freeze;
-use storage::fresh::Epoch;
 use storage::ids::{Offset, Xid};
-use storage::map::MapChange;
+use storage::mvcc::freeze::Freeze;
+use storage::mvcc::fresh::Epoch;
+use storage::page::map::MapChange;
+use storage::page::space::{LITTLE_ROOM, Space};
 use storage::page::{self, Flag, Page, PageMut};
-use storage::prune::{self, Pruning};
-use storage::rebuild;
-use storage::record::{CleanupPlan, Kind};
-use storage::relocate;
-use storage::space::{LITTLE_ROOM, Space};
+use storage::upkeep::prune::{self, Pruning};
+use storage::upkeep::rebuild;
+use storage::upkeep::relocate;
+use storage::wal::record::{CleanupPlan, Kind};
 
 /// What to do to a page. Removing rows needs a cleanup lock; the rest, an exclusive one.
 #[derive(Clone, Copy)]

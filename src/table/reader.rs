@@ -3,16 +3,16 @@
 use super::damage::{self, OrDamaged};
 use super::hints::HintWriter;
 use crate::pg::buffer::Locked;
-use crate::pg::error::{Code, Report};
-use crate::pg::lock::Reads;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{Horizon, Snapshot, SnapshotKind, transaction_xmin};
+use crate::pg::runtime::error::{Code, Report};
 use crate::pg::xact::Xacts;
-use storage::chain::Chain;
+use crate::pg::xact::lock::Reads;
+use crate::pg::xact::snapshot::{Horizon, Snapshot, SnapshotKind, transaction_xmin};
 use storage::ids::{Line, Tid};
+use storage::mvcc::chain::Chain;
+use storage::mvcc::visibility::{Judge, Life};
+use storage::mvcc::xact::Transactions;
 use storage::page::{Damage, Page, Stored};
-use storage::visibility::{Judge, Life};
-use storage::xact::Transactions;
 
 pub struct PageReader<'a> {
     pub relation: Relation,

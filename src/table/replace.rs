@@ -5,17 +5,18 @@ use super::placement::{self, Search};
 use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint, unsettle};
 use crate::counters::{self, Event};
 use crate::pg::buffer::Exclusive;
-use crate::pg::{lock, xact};
+use crate::pg::xact;
+use crate::pg::xact::lock;
 use crate::settings;
 use crate::wal::log::{self, Change};
-use storage::apply::Unlogged;
-use storage::columns;
 use storage::ids::{CommandId, Line, Tid};
+use storage::mvcc::visibility::Hints;
+use storage::page::space::{Reserve, Space};
 use storage::page::{Flag, PageMut, Stored};
-use storage::record::{Kind, UpdatePlan};
-use storage::space::{Reserve, Space};
-use storage::tuple::{Row, Xmax};
-use storage::visibility::Hints;
+use storage::row::columns;
+use storage::row::{Row, Xmax};
+use storage::wal::apply::Unlogged;
+use storage::wal::record::{Kind, UpdatePlan};
 
 #[derive(Clone, Copy)]
 pub struct Replacement<'a> {

@@ -1,25 +1,25 @@
 //! A transaction's right to change a table, and the changes that touch only one row's header.
 
 use super::damage::{self, OrDamaged};
+use crate::pg::buffer::maps::VisibilityReader;
 use crate::pg::buffer::{Exclusive, Pin};
-use crate::pg::error::{Code, Report};
-use crate::pg::maps::VisibilityReader;
-use crate::pg::memory::BackendLocal;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::xact;
 use crate::wal::log::{self, Change};
 use crate::wal::{epoch, logical};
-use storage::apply::Unlogged;
-use storage::columns::AnchorMemory;
 use storage::delta::Encoder;
-use storage::fresh::Epoch;
 use storage::ids::{CommandId, Line, Tid, Xid};
-use storage::map::{ALL_VISIBLE, MapChange};
+use storage::mvcc::fresh::Epoch;
+use storage::mvcc::visibility::Hints;
+use storage::page::map::{ALL_VISIBLE, MapChange};
+use storage::page::space::LITTLE_ROOM;
 use storage::page::{Damage, Flag, Page, PageMut, Stored};
-use storage::record::{Kind, Link, Mark, Settle};
-use storage::space::LITTLE_ROOM;
-use storage::tuple::{Xmax, info};
-use storage::visibility::Hints;
+use storage::row::columns::AnchorMemory;
+use storage::row::{Xmax, info};
+use storage::wal::apply::Unlogged;
+use storage::wal::record::{Kind, Link, Mark, Settle};
 
 /// Buffers for building a record, kept so that no row needs an allocation.
 #[derive(Default)]

@@ -1,11 +1,11 @@
 //! Finding out whether a row's out-of-line values can be read.
 
 use super::fetch;
+use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::sys;
-use crate::pg::toast::ChunkIndex;
+use storage::row::{Row, info};
 use storage::toast;
-use storage::tuple::{Row, info};
 
 /// False if chunks of a value, or of its base, are gone. For a deleted version this proves that no
 /// snapshot sees it. No buffer may be locked.

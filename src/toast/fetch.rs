@@ -1,14 +1,14 @@
 //! Reading a value from its chunks, through its patch if it has one.
 
-use crate::pg::error::{Code, Report};
 use crate::pg::relation::Relation;
-use crate::pg::toast::ChunkIndex;
-use crate::pg::varlena::{self, Varlena};
+use crate::pg::relation::toast::ChunkIndex;
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::tuple::varlena::{self, Varlena};
 use std::ops::Range;
 use storage::ids::Tid;
-use storage::patch::{Patch, PatchError};
+use storage::row::{Header, Row};
+use storage::toast::patch::{Patch, PatchError};
 use storage::toast::{Chunk, FIRST_PATCH_CHUNK, Fault, Gather, ValuePointer};
-use storage::tuple::{Header, Row};
 
 /// Why a value cannot be read.
 #[derive(Clone, Copy)]

@@ -15,8 +15,8 @@ use crate::pg::relation::Relation;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use storage::ids::CommandId;
+use storage::row::{Row, info};
 use storage::toast::{self, CHUNK_ROW_LEN};
-use storage::tuple::{Row, info};
 use store::Store;
 
 /// Whether a table can have a row that is too wide to be stored as it is.

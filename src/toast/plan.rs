@@ -4,14 +4,14 @@ use super::revise::{self, Revision};
 use super::store::Store;
 use crate::counters::{self, Event};
 use crate::pg::relation::Relation;
-use crate::pg::slot::Tuple;
-use crate::pg::varlena::{Fields, Storage, Varlena};
+use crate::pg::tuple::slot::Tuple;
+use crate::pg::tuple::varlena::{Fields, Storage, Varlena};
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
-use storage::columns::EXTERNAL_SIZE;
 use storage::page::MAX_ROW_SIZE;
+use storage::row::columns::EXTERNAL_SIZE;
+use storage::row::{Header, Row, aligned};
 use storage::toast::{self, Pointer, ValuePointer};
-use storage::tuple::{Header, Row, aligned};
 
 /// What the toaster has decided. Deciding writes nothing.
 pub struct Plan<'a> {

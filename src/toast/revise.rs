@@ -3,16 +3,16 @@
 use super::fetch::{self, StoredPatch};
 use super::store::open_toast_table;
 use crate::pg::relation::Relation;
+use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::sys;
-use crate::pg::toast::ChunkIndex;
-use crate::pg::varlena::{Compression, Storage, Varlena};
+use crate::pg::tuple::varlena::{Compression, Storage, Varlena};
 use crate::settings;
 use crate::wal::{epoch, logical};
 use storage::ids::Tid;
-use storage::patch::{self, Patch};
-use storage::rebase;
+use storage::row::{Header, Row, info};
+use storage::toast::patch::{self, Patch};
+use storage::toast::rebase;
 use storage::toast::{self, Pointer, ValuePointer};
-use storage::tuple::{Header, Row, info};
 
 /// Longer values are stored plain, since comparing takes memory for several copies.
 const MAX_LEN: usize = 128 << 20;

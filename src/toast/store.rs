@@ -2,22 +2,23 @@
 
 use super::fetch::{StoredForm, StoredPatch};
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
-use crate::pg::error::{Code, Report, check_for_interrupts};
+use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::relation::{OpenTable, Relation};
-use crate::pg::toast::ChunkIndex;
+use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
+use crate::pg::runtime::stats;
+use crate::pg::sys;
 use crate::pg::xact::Xacts;
-use crate::pg::{stats, sys};
 use crate::table::insert::InsertOptions;
 use crate::table::replace::Replacement;
 use crate::table::writer::{Deletion, Writer};
 use std::convert::Infallible;
 use storage::ids::Tid;
-use storage::patch::Patch;
-use storage::space::Reserve;
+use storage::mvcc::visibility::{Hints, Judge};
+use storage::mvcc::xact::Fate;
+use storage::page::space::Reserve;
+use storage::row::{Row, Xmax};
+use storage::toast::patch::Patch;
 use storage::toast::{CHUNK_ROW_LEN, Chunk, FIRST_PATCH_CHUNK, Pointer};
-use storage::tuple::{Row, Xmax};
-use storage::visibility::{Hints, Judge};
-use storage::xact::Fate;
 
 /// How many chunk rows are built at a time. It is a whole number of pages.
 const BATCH: usize = 32;

@@ -1,9 +1,11 @@
 //! This backend's copy of the shared epoch, which says which rows are fresh.
 
-use crate::pg::memory::BackendLocal;
-use crate::pg::{shared, xact, xlog};
-use storage::fresh::Epoch;
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::runtime::shared;
+use crate::pg::wal::xlog;
+use crate::pg::xact;
 use storage::ids::{Lsn, Xid};
+use storage::mvcc::fresh::Epoch;
 
 static KNOWN: BackendLocal<Epoch> = BackendLocal::new(Epoch { redo: 0, first_xid: Xid::INVALID });
 

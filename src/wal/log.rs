@@ -1,18 +1,20 @@
 //! The one place where pages change: a record is applied and logged in one critical section.
 
 use crate::counters::{self, Counter, Event};
+use crate::pg::buffer::maps;
 use crate::pg::buffer::{Exclusive, Locked, Pin};
-use crate::pg::error::{Code, Level, Report};
 use crate::pg::relation::Relation;
-use crate::pg::xlog::{self, BlockRef, CriticalSection, Image, Written};
-use crate::pg::{maps, shared, xact};
+use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::runtime::shared;
+use crate::pg::wal::xlog::{self, BlockRef, CriticalSection, Image, Written};
+use crate::pg::xact;
 use crate::settings;
 use std::ops::Deref;
-use storage::apply::{Target, Unlogged, apply};
-use storage::fresh::Epoch;
-use storage::map::{self, MapChange};
+use storage::mvcc::fresh::Epoch;
+use storage::page::map::{self, MapChange};
 use storage::page::{self, PageBytes, PageMut};
-use storage::record::{Kind, Record, Restate, block};
+use storage::wal::apply::{Target, Unlogged, apply};
+use storage::wal::record::{Kind, Record, Restate, block};
 
 /// A record to write.
 #[derive(Clone, Copy)]
@@ -127,7 +129,7 @@ fn commit(
     let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
     #[cfg(feature = "pg_test")]
     if change.kind == Kind::Delta || moves {
-        crate::pg::pause::point(if moves { "move_chosen" } else { "delta_chosen" });
+        crate::pg::runtime::pause::point(if moves { "move_chosen" } else { "delta_chosen" });
     }
 
     xlog::critical(
@@ -146,7 +148,7 @@ fn commit(
             let imaged = moves && overtaken();
             #[cfg(feature = "pg_test")]
             if moves {
-                crate::pg::pause::point("move_checked");
+                crate::pg::runtime::pause::point("move_checked");
             }
             let draft = section.begin();
             let image = if imaged { Image::Always } else { main_image };

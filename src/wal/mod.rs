@@ -6,9 +6,9 @@ pub mod logical;
 pub mod redo;
 pub mod standby;
 
-use crate::pg::error::{Code, Report};
-use crate::pg::redo::Decoded;
-use storage::record::{Kind, Record, RecordError, block};
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::wal::redo::Decoded;
+use storage::wal::record::{Kind, Record, RecordError, block};
 
 /// The record that a reader has just read.
 pub fn parse(decoded: &Decoded) -> Result<Record<'_>, RecordError> {

@@ -2,16 +2,16 @@
 
 use super::{parse, standby, unreadable};
 use crate::counters::{self, Event};
-use crate::pg::error::{Code, Level, Report};
-use crate::pg::memory::BackendLocal;
-use crate::pg::redo::{self, Decoded, DecodedBlock, RedoBuffer};
-use storage::apply::{Target, Unlogged, apply};
+use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::wal::redo::{self, Decoded, DecodedBlock, RedoBuffer};
 use storage::ids::{Block, Lsn};
-use storage::map::MapChange;
+use storage::page::map::MapChange;
+use storage::page::space::Space;
 use storage::page::{self, Page, PageBytes, PageMut};
-use storage::record::{Record, RecordError, block};
-use storage::repair::{self, Found};
-use storage::space::Space;
+use storage::wal::apply::{Target, Unlogged, apply};
+use storage::wal::record::{Record, RecordError, block};
+use storage::wal::repair::{self, Found};
 
 /// Whether redo has cleared a damaged map page, so that maps may rightly differ from the primary's.
 static MAP_WAS_RESET: BackendLocal<bool> = BackendLocal::new(false);
@@ -119,9 +119,9 @@ fn admit_map_page(block: DecodedBlock<'_>, page: &mut PageBytes) {
 
 /// Hides what may rightly differ from the primary's page. Before consistency that is all of it.
 pub fn mask(page: &mut PageBytes, block: Block) {
-    if !redo::reached_consistency() || MAP_WAS_RESET.get() && storage::mask::is_map_page(page) {
+    if !redo::reached_consistency() || MAP_WAS_RESET.get() && storage::wal::mask::is_map_page(page) {
         page.fill(0);
     } else {
-        storage::mask::mask(page, block);
+        storage::wal::mask::mask(page, block);
     }
 }

@@ -3,9 +3,10 @@
 //! Redo applies old records to pages that may already hold later changes. Core normally opens a
 //! standby only when that is over, but after some crashes it opens one sooner.
 
-use crate::pg::error::{Code, Report};
-use crate::pg::memory::BackendLocal;
-use crate::pg::{shared, xlog};
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::runtime::shared;
+use crate::pg::wal::xlog;
 use std::sync::atomic::Ordering;
 use storage::ids::Lsn;
 

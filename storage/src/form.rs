@@ -1,8 +1,8 @@
 //! Lays out a new row from its columns' values, byte for byte as heap has it.
 
-use crate::columns::Layout;
+use crate::row::columns::Layout;
+use crate::row::{HEADER_SIZE, Header, Row, info};
 use crate::toast::VARLENA_HEADER_LEN;
-use crate::tuple::{HEADER_SIZE, Header, Row, info};
 
 /// The longest value, with its header, that a one-byte header can describe.
 const MAX_SHORT_LEN: usize = 0x7f;

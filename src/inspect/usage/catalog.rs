@@ -1,9 +1,10 @@
 //! Which table each file of this database belongs to.
 
-use crate::pg::{spi, sys};
+use crate::pg::sql::spi;
+use crate::pg::sys;
 use std::collections::HashMap;
-use storage::columns::Layout;
 use storage::estimate::Shape;
+use storage::row::columns::Layout;
 
 /// The tablespace, database and file number.
 pub type FileId = (u32, u32, u32);

@@ -4,9 +4,10 @@ mod catalog;
 mod tally;
 
 use super::range;
-use crate::pg::function::{Rows, Value};
-use crate::pg::redo::Decoded;
-use crate::pg::{wal_reader, xlog};
+use crate::pg::sql::function::{Rows, Value};
+use crate::pg::wal::redo::Decoded;
+use crate::pg::wal::wal_reader;
+use crate::pg::wal::xlog;
 use catalog::{FileId, Owner};
 use std::collections::HashMap;
 use storage::estimate::Context;

@@ -1,8 +1,8 @@
 //! One table's share of WAL, and the estimate for it.
 
 use super::catalog::{self, Part, Table};
-use crate::pg::redo::{Decoded, DecodedBlock};
-use crate::pg::wal_reader::Fork;
+use crate::pg::wal::redo::{Decoded, DecodedBlock};
+use crate::pg::wal::wal_reader::Fork;
 use std::collections::HashMap;
 use storage::estimate::{Context, Estimate, HeapBlock, HeapRecord, IndexWal};
 use storage::page::{PAGE_SIZE, PageBytes};

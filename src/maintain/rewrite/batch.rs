@@ -1,16 +1,17 @@
 //! Rows in their final form, gathered so that each page of the new table takes one record.
 
+use crate::pg::maintain::rewrite::BulkLoad;
 use crate::pg::relation::Relation;
-use crate::pg::rewrite::BulkLoad;
-use crate::pg::varlena::Fields;
-use crate::pg::{files, queried};
+use crate::pg::relation::files;
+use crate::pg::relation::queried;
+use crate::pg::tuple::varlena::Fields;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use crate::toast;
 use storage::ids::{Block, Tid};
 use storage::page::PAGE_SIZE;
-use storage::rewrite::Carried;
-use storage::tuple::{HEADER_SIZE, Row, info};
+use storage::row::{HEADER_SIZE, Row, info};
+use storage::upkeep::rewrite::Carried;
 
 /// A page that two batches share takes two records.
 const SIZE: usize = 16 * PAGE_SIZE;

@@ -2,15 +2,15 @@
 
 use super::batch::Batch;
 use super::links::{Links, Waiting};
-use crate::pg::error::check_for_interrupts;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::xact::Xacts;
 use crate::table::damage;
 use crate::table::writer::Writer;
 use storage::ids::Tid;
 use storage::page::Damage;
-use storage::rewrite::{self, Limits, Version};
-use storage::tuple::Row;
+use storage::row::Row;
+use storage::upkeep::rewrite::{self, Limits, Version};
 
 pub struct Destination {
     old: Relation,

@@ -4,16 +4,16 @@
 //! stored unlinked, both ends of each open link go to a sort, and the links are mended at the end.
 
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::error::check_for_interrupts;
-use crate::pg::rewrite::{ByteSort, copy_row, memory_limit};
-use crate::pg::slot::Tuple;
+use crate::pg::maintain::rewrite::{ByteSort, copy_row, memory_limit};
+use crate::pg::runtime::error::check_for_interrupts;
+use crate::pg::tuple::slot::Tuple;
 use crate::table::writer::Writer;
 use crate::wal::log::Change;
 use std::collections::BTreeMap;
 use storage::ids::Tid;
-use storage::record::{Kind, Link, Mark};
-use storage::rewrite::{Carried, LinkEnd, Version};
-use storage::tuple::Row;
+use storage::row::Row;
+use storage::upkeep::rewrite::{Carried, LinkEnd, Version};
+use storage::wal::record::{Kind, Link, Mark};
 
 /// About what an entry of either map takes, with its share of the tree.
 const ENTRY_SIZE: usize = 160;

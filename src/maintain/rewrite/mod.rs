@@ -6,21 +6,21 @@ mod links;
 
 use super::index_build::warn_if_foreign;
 use crate::pg::buffer::{Extent, Pin};
-use crate::pg::error::check_for_interrupts;
+use crate::pg::maintain::rewrite::{IndexOrder, RowSort};
 use crate::pg::relation::Relation;
-use crate::pg::rewrite::{IndexOrder, RowSort};
-use crate::pg::snapshot::Snapshot;
-use crate::pg::stats::{self, report_progress};
+use crate::pg::runtime::error::check_for_interrupts;
+use crate::pg::runtime::stats::{self, report_progress};
 use crate::pg::sys;
+use crate::pg::xact::snapshot::Snapshot;
 use crate::scan::sequential::{Manners, Sequential};
 use crate::table::reader::PageReader;
 use crate::toast;
 use destination::Destination;
 use storage::ids::{Tid, Xid};
+use storage::mvcc::visibility::Life;
 use storage::page::Stored;
-use storage::rewrite::Limits;
-use storage::tuple::Row;
-use storage::visibility::Life;
+use storage::row::Row;
+use storage::upkeep::rewrite::Limits;
 
 #[derive(Clone, Copy)]
 pub enum Order {
@@ -53,7 +53,7 @@ pub fn copy(old: Relation, new: Relation, order: Order, limits: Limits) -> Tally
     }
     copy.destination.finish();
     // As on heap, the new copy does not stay in the cache.
-    crate::pg::files::evict(new);
+    crate::pg::relation::files::evict(new);
     copy.tally
 }
 

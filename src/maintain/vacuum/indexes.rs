@@ -1,13 +1,13 @@
 //! Getting rid of dead lines: first their index entries, then the lines themselves.
 
 use super::{Step, Vacuum};
-use crate::pg::maps::{self, VisibilityReader};
-use crate::pg::stream::{Pattern, Stream};
-use crate::pg::vacuum::dead_items::DeadItems;
-use crate::pg::vacuum::indexes::{Indexes, Pass};
-use crate::pg::vacuum::progress::{self, Phase};
-use crate::pg::vacuum::summary::Bypass;
-use crate::pg::vacuum::{self, IndexCleanup};
+use crate::pg::buffer::maps::{self, VisibilityReader};
+use crate::pg::buffer::stream::{Pattern, Stream};
+use crate::pg::maintain::vacuum::dead_items::DeadItems;
+use crate::pg::maintain::vacuum::indexes::{Indexes, Pass};
+use crate::pg::maintain::vacuum::progress::{self, Phase};
+use crate::pg::maintain::vacuum::summary::Bypass;
+use crate::pg::maintain::vacuum::{self, IndexCleanup};
 use crate::table::damage::OrDamaged;
 
 /// As on heap, dead lines are not worth reading every index for if they lie on less than this share

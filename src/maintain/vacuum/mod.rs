@@ -6,19 +6,19 @@ mod scan;
 mod truncate;
 
 use crate::pg::buffer::Strategy;
-use crate::pg::checking;
-use crate::pg::context::with_context;
-use crate::pg::error::{Code, Level, Report};
+use crate::pg::maintain::checking;
+use crate::pg::maintain::vacuum::indexes::{IndexFigures, Indexes};
+use crate::pg::maintain::vacuum::progress::{self, Phase};
+use crate::pg::maintain::vacuum::summary::{Bypass, Start, Summary, Tally};
+use crate::pg::maintain::vacuum::{self, ClassFigures, IndexCleanup, Names, Options};
 use crate::pg::relation::Relation;
-use crate::pg::vacuum::indexes::{IndexFigures, Indexes};
-use crate::pg::vacuum::progress::{self, Phase};
-use crate::pg::vacuum::summary::{Bypass, Start, Summary, Tally};
-use crate::pg::vacuum::{self, ClassFigures, IndexCleanup, Names, Options};
+use crate::pg::runtime::context::with_context;
+use crate::pg::runtime::error::{Code, Level, Report};
 use crate::wal::log;
 use std::cell::{Cell, RefCell};
-use storage::freeze::{Cutoffs, Oldest};
 use storage::ids::Block;
-use storage::verify::IdRange;
+use storage::mvcc::freeze::{Cutoffs, Oldest};
+use storage::upkeep::verify::IdRange;
 
 /// What the vacuum is at, for the context of messages.
 enum Step {

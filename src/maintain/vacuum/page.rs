@@ -1,21 +1,21 @@
 //! Vacuum's two visits to a page: to prune and freeze it, and to free its dead lines.
 
 use super::Vacuum;
+use crate::pg::buffer::maps::{self, VisibilityReader};
 use crate::pg::buffer::{Exclusive, Locked, Pin};
-use crate::pg::checking;
-use crate::pg::error::{Code, Level, Report};
-use crate::pg::maps::{self, VisibilityReader};
-use crate::pg::snapshot::Horizon;
-use crate::pg::vacuum::dead_items::Lines;
+use crate::pg::maintain::checking;
+use crate::pg::maintain::vacuum::dead_items::Lines;
+use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::xact::Xacts;
+use crate::pg::xact::snapshot::Horizon;
 use crate::table::damage::{self, OrDamaged};
 use crate::table::prune::{self, Cleanup};
 use storage::ids::{Block, Line, Xid};
-use storage::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
+use storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
+use storage::page::space::Space;
 use storage::page::{Damage, Page, Pointer};
-use storage::prune::Pruning;
-use storage::space::Space;
-use storage::vacuum::{self, FalseMark, Survey};
+use storage::upkeep::prune::Pruning;
+use storage::upkeep::vacuum::{self, FalseMark, Survey};
 
 /// What the first visit leaves behind.
 struct Visit {
@@ -86,7 +86,7 @@ impl Vacuum<'_> {
         let (xacts, horizon) = (Xacts::default(), Horizon::of(self.relation));
         // The horizon can lag behind the cutoff, and a deleted row before the cutoff cannot be frozen.
         let is_past = |xid: Xid| xid.precedes(self.cutoffs.may_xid) || horizon.is_past(xid);
-        let pruning = storage::prune::plan(page, &xacts, is_past, self.indexed)?;
+        let pruning = storage::upkeep::prune::plan(page, &xacts, is_past, self.indexed)?;
         let mut survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
         survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);

@@ -1,15 +1,15 @@
 //! The first pass over the table, which stops for the indexes whenever memory is full.
 
 use super::{Step, Vacuum};
-use crate::pg::maps::{self, VisibilityReader};
-use crate::pg::stream::{Pattern, Source, Stream};
-use crate::pg::vacuum;
-use crate::pg::vacuum::indexes::Indexes;
-use crate::pg::vacuum::progress::{self, Phase};
+use crate::pg::buffer::maps::{self, VisibilityReader};
+use crate::pg::buffer::stream::{Pattern, Source, Stream};
+use crate::pg::maintain::vacuum;
+use crate::pg::maintain::vacuum::indexes::Indexes;
+use crate::pg::maintain::vacuum::progress::{self, Phase};
 use std::ops::Range;
 use storage::ids::Block;
 use storage::page::PAGE_SIZE;
-use storage::vacuum::{Itinerary, Skip};
+use storage::upkeep::vacuum::{Itinerary, Skip};
 
 /// After each 4 GB, the scan offers the free space found so far and checks the failsafe.
 const STRETCH: Block = ((4 << 30) / PAGE_SIZE) as Block;

@@ -2,10 +2,10 @@
 
 use super::{Step, Vacuum};
 use crate::pg::buffer::Pin;
-use crate::pg::error::check_for_interrupts;
-use crate::pg::files;
-use crate::pg::vacuum::progress::{self, Phase};
-use crate::pg::vacuum::truncation::{self, TableLock};
+use crate::pg::maintain::vacuum::progress::{self, Phase};
+use crate::pg::maintain::vacuum::truncation::{self, TableLock};
+use crate::pg::relation::files;
+use crate::pg::runtime::error::check_for_interrupts;
 use crate::table::damage;
 use std::time::{Duration, Instant};
 use storage::ids::Block;

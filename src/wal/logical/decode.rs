@@ -1,10 +1,10 @@
 //! Turns a record into the changes that heap's record for the same event would give.
 
-use crate::pg::decoding::{ChangedRow, Decoding, RowChange};
-use crate::pg::redo::DecodedBlock;
+use crate::pg::wal::decoding::{ChangedRow, Decoding, RowChange};
+use crate::pg::wal::redo::DecodedBlock;
 use crate::wal;
-use storage::record::{Body, Identity, Insert, Record, RecordError, block};
-use storage::tuple::Header;
+use storage::row::Header;
+use storage::wal::record::{Body, Identity, Insert, Record, RecordError, block};
 
 pub fn decode(decoding: Decoding) {
     decoding.note_transaction();

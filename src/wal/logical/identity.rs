@@ -1,14 +1,14 @@
 //! The old values that an update or a deletion logs: the same ones, in the same cases, as on heap.
 
-use crate::pg::error::{Code, Report};
-use crate::pg::identity::{self, ReplicaIdentity};
-use crate::pg::memory::BackendLocal;
+use crate::pg::relation::identity::{self, ReplicaIdentity};
 use crate::pg::relation::{ColumnSet, Relation};
-use crate::pg::slot::{self, Tuple};
-use storage::columns::{self, Column, Cursor};
+use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::tuple::slot::{self, Tuple};
 use storage::delta::{Anchor, Encoder};
-use storage::record::Identity;
-use storage::tuple::{Row, info};
+use storage::row::columns::{self, Column, Cursor};
+use storage::row::{Row, info};
+use storage::wal::record::Identity;
 
 /// Core's limit on a record, less room for its blocks. Passing it would be an error in a critical section.
 const MAX_MAIN_DATA: usize = 1019 << 20;

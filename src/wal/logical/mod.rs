@@ -7,7 +7,7 @@ pub use decode::decode;
 pub use identity::{Successor, old_identity};
 
 use crate::pg::relation::Relation;
-use crate::pg::xlog;
+use crate::pg::wal::xlog;
 
 /// Whether changes to the table must carry what logical decoding needs.
 #[inline]

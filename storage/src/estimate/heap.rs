@@ -3,7 +3,7 @@
 use super::memory::Known;
 use crate::ids::{Block, Line, Lsn, Tid, Xid};
 use crate::page::{self, LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PageBytes, Pointer, at};
-use crate::tuple::{HEADER_SIZE, Header, Row};
+use crate::row::{HEADER_SIZE, Header, Row};
 
 const OPERATION: u8 = 0x70;
 const INITIALISES_PAGE: u8 = 0x80;

@@ -2,7 +2,7 @@
 
 use super::room::Room;
 use crate::ids::{Block, Line, Lsn, Tid};
-use crate::space::Reserve;
+use crate::page::space::Reserve;
 use std::collections::{BTreeMap, HashMap};
 
 /// What the maps spend on each row and each page.

@@ -1,8 +1,8 @@
 //! A rough model of the free space that a page would have on wal_delta, where rows seldom move.
 
 use crate::ids::{Block, Xid};
-use crate::space::{LITTLE_ROOM, Reserve};
-use crate::tuple::aligned;
+use crate::page::space::{LITTLE_ROOM, Reserve};
+use crate::row::aligned;
 
 /// The model keeps only this many of the largest holes.
 const MAX_HOLES: usize = 16;

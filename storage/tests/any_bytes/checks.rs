@@ -1,18 +1,22 @@
 //! What must hold for any input at all. The property tests and the targets in `fuzz/` both run these.
 
-use wal_delta_storage::apply::{Target, Unlogged, apply};
-use wal_delta_storage::columns::{self, Column, Cursor, Layout};
 use wal_delta_storage::delta::{self, Encoder};
 use wal_delta_storage::ids::{CommandId, MultiId, Xid};
+use wal_delta_storage::mvcc::chain;
+use wal_delta_storage::mvcc::xact::{Holder, LockMode, Transactions};
+use wal_delta_storage::page::space::{Reserve, Space};
 use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
-use wal_delta_storage::patch::Patch;
-use wal_delta_storage::record::{CleanupPlan, Kind, Record};
-use wal_delta_storage::space::{Reserve, Space};
+use wal_delta_storage::row::columns::{self, Column, Cursor, Layout};
+use wal_delta_storage::row::{HEADER_SIZE, Header, Row};
 use wal_delta_storage::toast::ValuePointer;
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row};
-use wal_delta_storage::verify::{IdRange, Verifier};
-use wal_delta_storage::xact::{Holder, LockMode, Transactions};
-use wal_delta_storage::{chain, mask, prune, rebuild, repair};
+use wal_delta_storage::toast::patch::Patch;
+use wal_delta_storage::upkeep::prune;
+use wal_delta_storage::upkeep::rebuild;
+use wal_delta_storage::upkeep::verify::{IdRange, Verifier};
+use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
+use wal_delta_storage::wal::mask;
+use wal_delta_storage::wal::record::{CleanupPlan, Kind, Record};
+use wal_delta_storage::wal::repair;
 
 const IDS: IdRange = IdRange {
     oldest_xid: Xid(3),

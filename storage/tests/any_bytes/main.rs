@@ -11,12 +11,12 @@ use std::sync::LazyLock;
 use support::sheet::{Sheet, noise};
 use support::xacts::Xacts;
 use wal_delta_storage::delta::Encoder;
-use wal_delta_storage::freeze::Freeze;
 use wal_delta_storage::ids::{Tid, Xid};
+use wal_delta_storage::mvcc::freeze::Freeze;
 use wal_delta_storage::page::PAGE_SIZE;
-use wal_delta_storage::prune::Pruning;
-use wal_delta_storage::record::{CleanupPlan, Kind, Link, Restate, Settle};
-use wal_delta_storage::tuple::Xmax;
+use wal_delta_storage::row::Xmax;
+use wal_delta_storage::upkeep::prune::Pruning;
+use wal_delta_storage::wal::record::{CleanupPlan, Kind, Link, Restate, Settle};
 
 /// A page with chains, redirects, dead lines and holes, and a log with every kind that has a payload.
 static SAMPLE: LazyLock<Sheet> = LazyLock::new(|| {

@@ -1,10 +1,10 @@
 //! The estimate, on heap records built by hand.
 
 use proptest::prelude::*;
-use wal_delta_storage::columns::Layout;
 use wal_delta_storage::estimate::{Context, Estimate, HeapBlock, HeapRecord, IndexWal, Manager, Shape};
 use wal_delta_storage::ids::{Block, Lsn, Tid, Xid};
 use wal_delta_storage::page::PAGE_SIZE;
+use wal_delta_storage::row::columns::Layout;
 
 const WIDTH: usize = 400;
 const INDEX: IndexWal = IndexWal { records: 100, record_bytes: 6_400, images: 50, image_bytes: 400_000 };

@@ -3,12 +3,12 @@
 use crate::locking::{Case, cases};
 use crate::support::sheet::header;
 use crate::support::xacts::Xacts;
-use wal_delta_storage::freeze::{Cutoffs, Freeze, Impossible, Oldest, plan};
 use wal_delta_storage::ids::{MultiId, Xid};
-use wal_delta_storage::locking::{holders, holds_in_force};
-use wal_delta_storage::tuple::{Header, Xmax, info, info2};
-use wal_delta_storage::visibility::Judge;
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::mvcc::freeze::{Cutoffs, Freeze, Impossible, Oldest, plan};
+use wal_delta_storage::mvcc::locking::{holders, holds_in_force};
+use wal_delta_storage::mvcc::visibility::Judge;
+use wal_delta_storage::mvcc::xact::Fate;
+use wal_delta_storage::row::{Header, Xmax, info, info2};
 
 fn cutoffs(xid: u32, multi: u32) -> Cutoffs {
     Cutoffs {

@@ -1,9 +1,9 @@
 //! Which rows a delta may be taken against (R2), and when it must be restated (R3).
 
 use crate::support::sheet::header;
-use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::Xid;
-use wal_delta_storage::tuple::{Header, info};
+use wal_delta_storage::mvcc::fresh::Epoch;
+use wal_delta_storage::row::{Header, info};
 
 const EPOCH: Epoch = Epoch { redo: 500, first_xid: Xid(100) };
 

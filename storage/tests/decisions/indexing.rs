@@ -1,11 +1,11 @@
 //! What an index build enters, and how far a bottom-up deletion looks.
 
 use crate::support::sheet::header;
-use wal_delta_storage::bottom_up::{Effort, MAX_PAGES, Prospect, choose};
 use wal_delta_storage::ids::Xid;
-use wal_delta_storage::indexing::{Build, Verdict};
-use wal_delta_storage::tuple::{Xmax, info2};
-use wal_delta_storage::visibility::Life;
+use wal_delta_storage::mvcc::indexing::{Build, Verdict};
+use wal_delta_storage::mvcc::visibility::Life;
+use wal_delta_storage::row::{Xmax, info2};
+use wal_delta_storage::upkeep::bottom_up::{Effort, MAX_PAGES, Prospect, choose};
 
 const PLAIN: Build = Build { oldest_xmin: Xid(100), checks_conflicts: false, with_writers: false };
 const UNIQUE: Build = Build { checks_conflicts: true, ..PLAIN };

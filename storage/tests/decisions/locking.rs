@@ -3,13 +3,13 @@
 use crate::support::sheet::header;
 use crate::support::xacts::{FATES, Xacts};
 use wal_delta_storage::ids::Xid;
-use wal_delta_storage::locking::{
+use wal_delta_storage::mvcc::locking::{
     Claim, Request, claim, claim_successor, holders, inherited_xmax, xmax_of, xmax_with,
 };
-use wal_delta_storage::tuple::{Header, Xmax, info};
-use wal_delta_storage::visibility::Judge;
-use wal_delta_storage::xact::LockMode::{Exclusive, KeyShare, NoKeyExclusive, Share};
-use wal_delta_storage::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::mvcc::visibility::Judge;
+use wal_delta_storage::mvcc::xact::LockMode::{Exclusive, KeyShare, NoKeyExclusive, Share};
+use wal_delta_storage::mvcc::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::row::{Header, Xmax, info};
 
 /// The manual's table of conflicting row-level locks, from FOR KEY SHARE to FOR UPDATE.
 const CONFLICTS: [&str; 4] = ["...X", "..XX", ".XXX", "XXXX"];

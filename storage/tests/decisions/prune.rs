@@ -3,14 +3,14 @@
 use crate::support::sheet::{BLOCK, Sheet, noise};
 use crate::support::xacts::Xacts;
 use proptest::prelude::*;
-use wal_delta_storage::chain::{Chain, roots};
 use wal_delta_storage::ids::{Line, Tid, Xid};
+use wal_delta_storage::mvcc::chain::{Chain, roots};
+use wal_delta_storage::mvcc::xact::Fate;
 use wal_delta_storage::page::Pointer::{Dead, Redirect, Unused};
 use wal_delta_storage::page::{Damage, SPECIAL};
-use wal_delta_storage::prune::plan;
-use wal_delta_storage::record::{Kind, Link};
-use wal_delta_storage::tuple::{Xmax, info2};
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::row::{Xmax, info2};
+use wal_delta_storage::upkeep::prune::plan;
+use wal_delta_storage::wal::record::{Kind, Link};
 
 /// A row inserted by transaction 10, then updated by each of `updaters`, on lines 1, 2 and so on.
 fn chain_of(updaters: &[u32]) -> Sheet {

@@ -3,10 +3,10 @@
 use crate::support::sheet::header;
 use crate::support::xacts::Xacts;
 use wal_delta_storage::ids::{MultiId, Tid, Xid};
-use wal_delta_storage::locking::xmax_of;
-use wal_delta_storage::rewrite::{Carried, Limits, LinkEnd, Version, carry};
-use wal_delta_storage::tuple::{Header, Xmax, info, info2};
-use wal_delta_storage::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::mvcc::locking::xmax_of;
+use wal_delta_storage::mvcc::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::row::{Header, Xmax, info, info2};
+use wal_delta_storage::upkeep::rewrite::{Carried, Limits, LinkEnd, Version, carry};
 
 const HERE: Tid = Tid { block: 1, line: 2 };
 const NEXT: Tid = Tid { block: 1, line: 3 };

@@ -3,12 +3,12 @@
 use crate::support::sheet::{Sheet, noise};
 use crate::support::xacts::Xacts;
 use proptest::prelude::*;
-use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::Xid;
+use wal_delta_storage::mvcc::fresh::Epoch;
+use wal_delta_storage::page::space::{Reserve, Space};
 use wal_delta_storage::page::{Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL};
-use wal_delta_storage::rebuild::compacted;
-use wal_delta_storage::space::{Reserve, Space};
-use wal_delta_storage::tuple::HEADER_SIZE;
+use wal_delta_storage::row::HEADER_SIZE;
+use wal_delta_storage::upkeep::rebuild::compacted;
 
 fn body(len: usize) -> Vec<u8> {
     noise(len as u32, len - HEADER_SIZE)

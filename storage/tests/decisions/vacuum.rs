@@ -2,15 +2,17 @@
 
 use crate::support::sheet::Sheet;
 use crate::support::xacts::Xacts;
-use wal_delta_storage::freeze::{Cutoffs, Oldest};
 use wal_delta_storage::ids::{Block, MultiId, Xid};
-use wal_delta_storage::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
+use wal_delta_storage::mvcc::freeze::{Cutoffs, Oldest};
+use wal_delta_storage::mvcc::xact::Fate;
+use wal_delta_storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use wal_delta_storage::page::{Damage, Flag, PageMut, Pointer};
-use wal_delta_storage::prune;
-use wal_delta_storage::record::{Kind, Link};
-use wal_delta_storage::tuple::Xmax;
-use wal_delta_storage::vacuum::{Census, FalseMark, Itinerary, Marking, Skip, Survey, without_pruning};
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::row::Xmax;
+use wal_delta_storage::upkeep::prune;
+use wal_delta_storage::upkeep::vacuum::{
+    Census, FalseMark, Itinerary, Marking, Skip, Survey, without_pruning,
+};
+use wal_delta_storage::wal::record::{Kind, Link};
 
 const BOTH: u8 = ALL_VISIBLE | ALL_FROZEN;
 

@@ -2,14 +2,14 @@
 
 use crate::support::sheet::Sheet;
 use crate::support::xacts::Xacts;
-use wal_delta_storage::columns::Layout;
 use wal_delta_storage::ids::{Line, MultiId, Xid};
-use wal_delta_storage::map::{ALL_FROZEN, ALL_VISIBLE};
+use wal_delta_storage::mvcc::xact::Fate;
+use wal_delta_storage::page::map::{ALL_FROZEN, ALL_VISIBLE};
 use wal_delta_storage::page::{Damage, Flag, PageMut, Pointer};
-use wal_delta_storage::rebuild::without_line;
-use wal_delta_storage::tuple::{Header, info, info2};
-use wal_delta_storage::verify::{Fault, Finding, IdRange, Verifier};
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::row::columns::Layout;
+use wal_delta_storage::row::{Header, info, info2};
+use wal_delta_storage::upkeep::rebuild::without_line;
+use wal_delta_storage::upkeep::verify::{Fault, Finding, IdRange, Verifier};
 
 const IDS: IdRange =
     IdRange { oldest_xid: Xid(10), next_xid: Xid(100), oldest_multi: MultiId(1), next_multi: MultiId(1) };

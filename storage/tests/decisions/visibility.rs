@@ -3,10 +3,10 @@
 use crate::support::sheet::header;
 use crate::support::xacts::{Xacts, combo};
 use wal_delta_storage::ids::{CommandId, Tid, Xid};
-use wal_delta_storage::locking::xmax_of;
-use wal_delta_storage::tuple::{Command, Header, info};
-use wal_delta_storage::visibility::{Judge, Life, Pending};
-use wal_delta_storage::xact::{Fate, Holder, LockMode, Snapshot};
+use wal_delta_storage::mvcc::locking::xmax_of;
+use wal_delta_storage::mvcc::visibility::{Judge, Life, Pending};
+use wal_delta_storage::mvcc::xact::{Fate, Holder, LockMode, Snapshot};
+use wal_delta_storage::row::{Command, Header, info};
 
 const INSERTER: Xid = Xid(100);
 const DELETER: Xid = Xid(101);

@@ -1,8 +1,8 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use wal_delta_storage::delta::Encoder;
-use wal_delta_storage::record::{Body, Identity, RecordError};
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
+use wal_delta_storage::row::{HEADER_SIZE, Header, Row, info};
+use wal_delta_storage::wal::record::{Body, Identity, RecordError};
 
 use crate::samples::{Random, related};
 

@@ -2,8 +2,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use wal_delta_storage::delta::decode;
-use wal_delta_storage::patch::{self, Patch, PatchError};
 use wal_delta_storage::toast::ValuePointer;
+use wal_delta_storage::toast::patch::{self, Patch, PatchError};
 
 use crate::samples::{Document, Random, related};
 

@@ -1,8 +1,8 @@
 //! One value edited many times, with real patches and deltas, and a model of the records around them.
 
-use wal_delta_storage::patch::{self, Patch};
-use wal_delta_storage::rebase;
 use wal_delta_storage::toast::CHUNK_LEN;
+use wal_delta_storage::toast::patch::{self, Patch};
+use wal_delta_storage::toast::rebase;
 
 use crate::delta::logged;
 use crate::patch::{applied, pointer};

@@ -1,9 +1,11 @@
 //! Finding columns in rows laid out as PostgreSQL does.
 
 use proptest::prelude::*;
-use wal_delta_storage::columns::Column::{Absent, At, Malformed, Null};
-use wal_delta_storage::columns::{AnchorMemory, Column, Cursor, Layout, anchors, is_on_disk, may_have_moved};
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
+use wal_delta_storage::row::columns::Column::{Absent, At, Malformed, Null};
+use wal_delta_storage::row::columns::{
+    AnchorMemory, Column, Cursor, Layout, anchors, is_on_disk, may_have_moved,
+};
+use wal_delta_storage::row::{HEADER_SIZE, Header, Row, info};
 
 use crate::form::{fields, row_of};
 

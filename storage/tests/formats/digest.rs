@@ -1,8 +1,8 @@
 //! The digest covers what never changes in a row, and nothing else.
 
 use crate::support::sheet::{Sheet, header, noise};
-use wal_delta_storage::digest::of_row;
 use wal_delta_storage::page::Damage;
+use wal_delta_storage::page::digest::of_row;
 
 /// The hash as `docs/format.md` words it.
 fn as_documented(line: u64, xmin: u64, columns: u64, body: &[u8]) -> u16 {

@@ -2,9 +2,9 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use wal_delta_storage::columns::{Column, Cursor, Layout};
 use wal_delta_storage::form::{self, Value};
-use wal_delta_storage::tuple::{Row, info};
+use wal_delta_storage::row::columns::{Column, Cursor, Layout};
+use wal_delta_storage::row::{Row, info};
 
 use crate::columns::{BIGINT, BOOL, INT, TEXT};
 

@@ -1,8 +1,8 @@
 //! The visibility map's format and changes.
 
 use crate::support::sheet::Sheet;
-use wal_delta_storage::map::MapChange::{self, Clear, Frozen, Thaw, Visible};
-use wal_delta_storage::map::{bits, init, map_block};
+use wal_delta_storage::page::map::MapChange::{self, Clear, Frozen, Thaw, Visible};
+use wal_delta_storage::page::map::{bits, init, map_block};
 use wal_delta_storage::page::{Flag, PAGE_SIZE};
 
 const CHANGES: [MapChange; 4] = [Clear, Visible, Thaw, Frozen];

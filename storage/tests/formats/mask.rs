@@ -2,10 +2,10 @@
 
 use crate::support::sheet::{BLOCK, Sheet, noise};
 use wal_delta_storage::ids::Tid;
-use wal_delta_storage::map;
-use wal_delta_storage::mask::{is_map_page, mask};
+use wal_delta_storage::page::map;
 use wal_delta_storage::page::{PAGE_SIZE, PageBytes};
-use wal_delta_storage::tuple::info;
+use wal_delta_storage::row::info;
+use wal_delta_storage::wal::mask::{is_map_page, mask};
 
 fn masked(bytes: &PageBytes) -> PageBytes {
     let mut bytes = *bytes;

@@ -3,7 +3,7 @@
 use crate::support::sheet::Sheet;
 use wal_delta_storage::ids::Tid;
 use wal_delta_storage::page::{self, Damage, PAGE_SIZE, Page, PageMut, Pointer};
-use wal_delta_storage::rebuild::{all_dead, with_pointers};
+use wal_delta_storage::upkeep::rebuild::{all_dead, with_pointers};
 
 fn one_row() -> Sheet {
     let mut sheet = Sheet::new();

@@ -3,14 +3,14 @@
 use crate::support::sheet::{BLOCK, Sheet, header, noise};
 use crate::support::xacts::Xacts;
 use proptest::prelude::*;
-use wal_delta_storage::freeze::Freeze;
 use wal_delta_storage::ids::{Offset, Tid, Xid};
+use wal_delta_storage::mvcc::freeze::Freeze;
 use wal_delta_storage::page::{MAX_LINES, Pointer};
-use wal_delta_storage::prune::Pruning;
-use wal_delta_storage::record::{
+use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax, info};
+use wal_delta_storage::upkeep::prune::Pruning;
+use wal_delta_storage::wal::record::{
     CleanupPlan, Identity, InsertFlags, Kind, Link, Mark, Record, RecordError, Restate, Settle, UpdatePlan,
 };
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Xmax, info};
 
 const SHARED: Xmax =
     Xmax { raw: 0x0403_0201, bits: info::XMAX_IS_MULTI | info::EXCLUSIVE_LOCK, keys_updated: true };

@@ -1,9 +1,9 @@
 //! How redo takes in pages that are missing, torn or ahead of it.
 
 use crate::support::sheet::Sheet;
-use wal_delta_storage::map;
+use wal_delta_storage::page::map;
 use wal_delta_storage::page::{Damage, LOCAL_FLAGS_AT, PAGE_SIZE, Page, REPAIRED};
-use wal_delta_storage::repair::{Found, admit, admit_map, stamp};
+use wal_delta_storage::wal::repair::{Found, admit, admit_map, stamp};
 
 #[test]
 fn a_missing_page_is_created_and_fails_its_digest() {

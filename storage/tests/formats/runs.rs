@@ -4,10 +4,10 @@ use crate::support::sheet::{BLOCK, Sheet};
 use proptest::prelude::*;
 use wal_delta_storage::delta::Encoder;
 use wal_delta_storage::ids::{Tid, Xid};
+use wal_delta_storage::page::space::{Reserve, Space};
 use wal_delta_storage::page::{Flag, Page, PageMut};
-use wal_delta_storage::record::{InsertFlags, InsertWriter, Kind};
-use wal_delta_storage::space::{Reserve, Space};
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Row, info};
+use wal_delta_storage::row::{HEADER_SIZE, Header, Row, info};
+use wal_delta_storage::wal::record::{InsertFlags, InsertWriter, Kind};
 
 const XID: Xid = Xid(10);
 

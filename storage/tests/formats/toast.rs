@@ -1,7 +1,7 @@
 //! TOAST pointers and chunk rows are heap's, and a slice is put together only from the right chunks.
 
+use wal_delta_storage::row::Row;
 use wal_delta_storage::toast::{CHUNK_LEN, CHUNK_ROW_LEN, Chunk, Fault, Gather, Pointer, ValuePointer};
-use wal_delta_storage::tuple::Row;
 
 const LEN: usize = 2 * CHUNK_LEN + 100;
 

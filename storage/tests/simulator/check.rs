@@ -8,11 +8,11 @@ use crate::toast::chunk_data;
 use crate::{Counts, Fault};
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Tid};
+use wal_delta_storage::mvcc::visibility::Judge;
+use wal_delta_storage::page::space::Space;
 use wal_delta_storage::page::{Damage, Page, PageBytes, Pointer, Stored};
-use wal_delta_storage::patch::Patch;
-use wal_delta_storage::space::Space;
-use wal_delta_storage::tuple::{HEADER_SIZE, info2};
-use wal_delta_storage::visibility::Judge;
+use wal_delta_storage::row::{HEADER_SIZE, info2};
+use wal_delta_storage::toast::patch::Patch;
 
 fn stored(pages: &[PageBytes], tid: Tid) -> Option<Stored<'_>> {
     Page::new(&pages[tid.block as usize]).ok()?.row(tid.line).ok()?

@@ -20,7 +20,7 @@ use server::Server;
 use std::collections::BTreeMap;
 use wal_delta_storage::ids::Tid;
 use wal_delta_storage::page::{LOCAL_FLAGS_AT, Page};
-use wal_delta_storage::record::Kind;
+use wal_delta_storage::wal::record::Kind;
 
 /// Few pages, so that space is soon reused.
 const BLOCKS: usize = 4;

@@ -4,8 +4,8 @@ use crate::support::xacts::Xacts;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Line, Lsn, Tid, Xid};
-use wal_delta_storage::tuple::Xmax;
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::mvcc::xact::Fate;
+use wal_delta_storage::row::Xmax;
 
 #[derive(Clone, Debug)]
 pub enum Role {

@@ -4,12 +4,12 @@ use crate::disk::{DiskPage, ZEROS};
 use crate::rng::Rng;
 use crate::{BLOCKS, Breach, Counts, Fault, Setup};
 use std::rc::Rc;
-use wal_delta_storage::apply::{Target, Unlogged, apply};
 use wal_delta_storage::ids::{Block, Lsn, Xid};
 use wal_delta_storage::page::{self, Page, PageBytes, PageMut};
-use wal_delta_storage::rebuild;
-use wal_delta_storage::record::{Kind, Record, RecordError};
-use wal_delta_storage::repair::{self, Found};
+use wal_delta_storage::upkeep::rebuild;
+use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
+use wal_delta_storage::wal::record::{Kind, Record, RecordError};
+use wal_delta_storage::wal::repair::{self, Found};
 
 /// A block reference.
 pub struct Named {

@@ -3,14 +3,16 @@
 use crate::model::{Role, Version};
 use crate::server::Server;
 use crate::{BLOCKS, Breach};
-use wal_delta_storage::apply::Unlogged;
 use wal_delta_storage::ids::{Block, CommandId, Tid, Xid};
-use wal_delta_storage::locking::{Claim, Request, claim, inherited_xmax, xmax_with};
+use wal_delta_storage::mvcc::locking::{Claim, Request, claim, inherited_xmax, xmax_with};
+use wal_delta_storage::mvcc::xact::{Holder, LockMode};
 use wal_delta_storage::page::Page;
-use wal_delta_storage::record::{InsertFlags, InsertWriter, Kind, Link, Mark, Restate, Settle, UpdatePlan};
-use wal_delta_storage::space::{Reserve, Space};
-use wal_delta_storage::tuple::{Command, HEADER_SIZE, Header, Xmax, info};
-use wal_delta_storage::xact::{Holder, LockMode};
+use wal_delta_storage::page::space::{Reserve, Space};
+use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Xmax, info};
+use wal_delta_storage::wal::apply::Unlogged;
+use wal_delta_storage::wal::record::{
+    InsertFlags, InsertWriter, Kind, Link, Mark, Restate, Settle, UpdatePlan,
+};
 
 /// Later than every command that has written.
 const COMMAND: CommandId = 1000;

@@ -7,13 +7,13 @@ use crate::rng::Rng;
 use crate::support::xacts::Xacts;
 use crate::{BLOCKS, Breach, Counts, Setup};
 use std::rc::Rc;
-use wal_delta_storage::apply::Unlogged;
 use wal_delta_storage::delta::Encoder;
-use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::{Block, Lsn, Tid, Xid};
+use wal_delta_storage::mvcc::fresh::Epoch;
+use wal_delta_storage::mvcc::xact::Fate;
 use wal_delta_storage::page::{self, Page, PageBytes, PageMut, Stored};
-use wal_delta_storage::record::Kind;
-use wal_delta_storage::xact::Fate;
+use wal_delta_storage::wal::apply::Unlogged;
+use wal_delta_storage::wal::record::Kind;
 
 /// A page as it was when its lock was released, which is when it may be written.
 struct Released {

@@ -3,9 +3,9 @@
 use crate::model::{Role, Version};
 use crate::server::Server;
 use wal_delta_storage::ids::{Tid, Xid};
-use wal_delta_storage::patch::{self, Patch};
-use wal_delta_storage::record::{InsertFlags, Kind};
 use wal_delta_storage::toast::ValuePointer;
+use wal_delta_storage::toast::patch::{self, Patch};
+use wal_delta_storage::wal::record::{InsertFlags, Kind};
 
 /// The padding after the row's header, and the value's ID.
 const CHUNK_PREFIX: usize = 5;

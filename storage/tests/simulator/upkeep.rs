@@ -5,14 +5,16 @@ use crate::model::Slot;
 use crate::redo::Entry;
 use crate::server::Server;
 use crate::{BLOCKS, Breach};
-use wal_delta_storage::apply::Unlogged;
-use wal_delta_storage::freeze::{self, Cutoffs};
-use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
+use wal_delta_storage::mvcc::freeze::{self, Cutoffs};
+use wal_delta_storage::mvcc::fresh::Epoch;
+use wal_delta_storage::mvcc::visibility::Judge;
 use wal_delta_storage::page::{Page, PageMut, Pointer};
-use wal_delta_storage::record::{CleanupPlan, Kind};
-use wal_delta_storage::visibility::Judge;
-use wal_delta_storage::{prune, rebuild, relocate};
+use wal_delta_storage::upkeep::prune;
+use wal_delta_storage::upkeep::rebuild;
+use wal_delta_storage::upkeep::relocate;
+use wal_delta_storage::wal::apply::Unlogged;
+use wal_delta_storage::wal::record::{CleanupPlan, Kind};
 
 impl Server<'_> {
     /// With checksums a hint waits in the buffer for the next logged change (R6).

@@ -6,8 +6,8 @@ use crate::redo::Entry;
 use crate::server::{Server, Session};
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Tid, Xid};
-use wal_delta_storage::record::InsertFlags;
-use wal_delta_storage::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::mvcc::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::wal::record::InsertFlags;
 
 impl Server<'_> {
     pub fn step(&mut self) {

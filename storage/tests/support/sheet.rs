@@ -1,18 +1,18 @@
 //! One page, changed by writing a record and applying it, as the extension does.
 
 use super::xacts::Xacts;
-use wal_delta_storage::apply::{Target, Unlogged, apply};
 use wal_delta_storage::delta::Encoder;
-use wal_delta_storage::fresh::Epoch;
 use wal_delta_storage::ids::{Block, Line, Tid, Xid};
+use wal_delta_storage::mvcc::fresh::Epoch;
+use wal_delta_storage::page::space::Space;
 use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, Stored};
-use wal_delta_storage::prune::{self, Pruning};
-use wal_delta_storage::record::{
+use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax};
+use wal_delta_storage::upkeep::prune::{self, Pruning};
+use wal_delta_storage::upkeep::relocate;
+use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
+use wal_delta_storage::wal::record::{
     CleanupPlan, InsertFlags, InsertWriter, Kind, Link, Mark, Record, UpdatePlan,
 };
-use wal_delta_storage::relocate;
-use wal_delta_storage::space::Space;
-use wal_delta_storage::tuple::{HEADER_SIZE, Header, Xmax};
 
 pub const BLOCK: Block = 7;
 

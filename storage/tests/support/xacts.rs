@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use wal_delta_storage::ids::{CommandId, MultiId, Xid};
-use wal_delta_storage::tuple::{Header, info};
-use wal_delta_storage::xact::{Fate, Holder, Transactions};
+use wal_delta_storage::mvcc::xact::{Fate, Holder, Transactions};
+use wal_delta_storage::row::{Header, info};
 
 pub const FATES: [Fate; 4] = [Fate::Mine, Fate::Running, Fate::Committed, Fate::Aborted];
 

@@ -1,0 +1,286 @@
+//! Pins and locks on buffers, as guards.
+
+pub mod maps;
+pub(in crate::pg) mod recent;
+pub mod stream;
+
+use crate::pg::relation::Relation;
+use crate::pg::{raw, sys};
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+use storage::ids::{Block, Line, Offset};
+use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
+use storage::row::{INFOMASK_AT, Row};
+
+/// A ring of buffers that keeps a big job from flushing the cache, or none.
+#[derive(Clone, Copy)]
+pub struct Strategy(pub(in crate::pg) sys::BufferAccessStrategy);
+
+impl Strategy {
+    pub const NONE: Strategy = Strategy(ptr::null_mut());
+
+    /// # Safety
+    /// `strategy` is null, or valid while the result is used.
+    pub unsafe fn from_raw(strategy: sys::BufferAccessStrategy) -> Strategy {
+        Strategy(strategy)
+    }
+}
+
+/// Where a row lies in a pinned buffer.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub line: u16,
+    pub(in crate::pg) offset: Offset,
+    pub(in crate::pg) len: u16,
+}
+
+impl From<&Stored<'_>> for Extent {
+    #[inline(always)]
+    fn from(stored: &Stored<'_>) -> Extent {
+        Extent { line: stored.line, offset: stored.offset, len: stored.row.bytes().len() as u16 }
+    }
+}
+
+/// While a page is pinned, none of its rows is removed or moved.
+pub struct Pin {
+    buffer: sys::Buffer,
+    block: Block,
+    page: NonNull<PageBytes>,
+}
+
+impl Pin {
+    #[inline(always)]
+    pub fn read(relation: Relation, block: Block, strategy: Strategy) -> Pin {
+        let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_NORMAL);
+        // SAFETY: the relation is open, and the result is a pinned buffer with that block.
+        unsafe {
+            let buffer = call!(ReadBufferExtended(relation.as_ptr(), fork, block, mode, strategy.0));
+            recent::note(relation, block, buffer);
+            Pin::with_block(buffer, block)
+        }
+    }
+
+    /// As [`Pin::read`], for a page that this backend has probably just read.
+    #[inline(always)]
+    pub fn revisit(relation: Relation, block: Block) -> Pin {
+        Pin::at_hand(relation, block).unwrap_or_else(|| Pin::read(relation, block, Strategy::NONE))
+    }
+
+    /// The page, if it can be had with no search and no I/O, and so with another page locked.
+    #[inline(always)]
+    pub fn at_hand(relation: Relation, block: Block) -> Option<Pin> {
+        // SAFETY: the buffer comes pinned, with that block.
+        recent::pin(relation, block).map(|buffer| unsafe { Pin::with_block(buffer, block) })
+    }
+
+    /// # Safety
+    /// The caller gives up one pin on `buffer`.
+    #[inline(always)]
+    pub unsafe fn from_raw(buffer: sys::Buffer) -> Pin {
+        // SAFETY: the buffer is pinned.
+        unsafe { Pin::with_block(buffer, raw::BufferGetBlockNumber(buffer)) }
+    }
+
+    #[inline(always)]
+    unsafe fn with_block(buffer: sys::Buffer, block: Block) -> Pin {
+        // SAFETY: negative numbers index the local buffers, and positive ones the shared pool.
+        let page = unsafe {
+            NonNull::new_unchecked(if buffer < 0 {
+                sys::LocalBufferBlockPointers.add(buffer.unsigned_abs() as usize - 1).read().cast()
+            } else {
+                sys::BufferBlocks.add((buffer as usize - 1) * PAGE_SIZE).cast()
+            })
+        };
+        Pin { buffer, block, page }
+    }
+
+    /// # Safety
+    /// Something else has `buffer` pinned.
+    #[inline(always)]
+    pub(in crate::pg) unsafe fn again(buffer: sys::Buffer) -> Pin {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            call!(IncrBufferRefCount(buffer));
+            Pin::from_raw(buffer)
+        }
+    }
+
+    #[inline(always)]
+    pub fn block(&self) -> Block {
+        self.block
+    }
+
+    #[inline(always)]
+    pub(in crate::pg) fn id(&self) -> sys::Buffer {
+        self.buffer
+    }
+
+    #[inline(always)]
+    pub(in crate::pg) fn page_ptr(&self) -> *mut u8 {
+        self.page.as_ptr().cast()
+    }
+
+    /// A row that was found under a lock. Its header may be changing; the rest cannot.
+    #[inline(always)]
+    pub fn row(&self, extent: Extent) -> Option<Row<'_>> {
+        // SAFETY: the pin keeps the buffer; the slice is bounds-checked.
+        Row::new(unsafe { self.page.as_ref() }.get(extent.offset.get()..)?.get(..usize::from(extent.len))?)
+    }
+
+    /// The page without a lock, for reading hints. Anything in it may be half changed.
+    #[inline(always)]
+    pub fn peek(&self) -> &PageBytes {
+        // SAFETY: the pin keeps the buffer, and any bytes are a valid array.
+        unsafe { self.page.as_ref() }
+    }
+
+    /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
+    /// for them together, and not for one before the lock and the others after it.
+    #[inline(always)]
+    pub fn warm(&self, line: Line) {
+        let pointer = PAGE_HEADER_SIZE + usize::from(line.min(MAX_LINES)) * LINE_SIZE - 1;
+        for at in [pointer, SPECIAL] {
+            // SAFETY: the pin keeps the buffer, and both places are on the page. The value is not used.
+            unsafe { self.page_ptr().add(at).read_volatile() };
+        }
+    }
+
+    #[inline(always)]
+    fn lock(&self, mode: u32) {
+        // SAFETY: the buffer is pinned. Only holding hundreds of locks could raise an error.
+        unsafe { raw::LockBuffer(self.buffer, mode as c_int) };
+    }
+
+    #[inline(always)]
+    pub fn share(&self) -> Locked<'_> {
+        self.lock(sys::BUFFER_LOCK_SHARE);
+        Locked(self)
+    }
+
+    #[inline(always)]
+    pub fn exclusive(&self) -> Exclusive<'_> {
+        self.lock(sys::BUFFER_LOCK_EXCLUSIVE);
+        Exclusive(Locked(self))
+    }
+
+    /// Waits until nobody else has the page pinned.
+    pub fn cleanup(&self) -> Exclusive<'_> {
+        // SAFETY: the buffer is pinned.
+        unsafe { call!(LockBufferForCleanup(self.buffer)) };
+        Exclusive(Locked(self))
+    }
+
+    pub fn try_cleanup(&self) -> Option<Exclusive<'_>> {
+        // SAFETY: the buffer is pinned.
+        unsafe { call!(ConditionalLockBufferForCleanup(self.buffer)) }.then(|| Exclusive(Locked(self)))
+    }
+
+    /// # Safety
+    /// The caller gives up its exclusive lock on the buffer.
+    pub(in crate::pg) unsafe fn already_exclusive(&self) -> Exclusive<'_> {
+        Exclusive(Locked(self))
+    }
+}
+
+impl Drop for Pin {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this guard owns one pin.
+            unsafe { raw::ReleaseBuffer(self.buffer) };
+        }
+    }
+}
+
+/// A page that nobody else is changing, hints apart.
+pub struct Locked<'a>(&'a Pin);
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub fn pin(&self) -> &'a Pin {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn block(&self) -> Block {
+        self.0.block
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &PageBytes {
+        // SAFETY: the lock keeps writers out. A hint is true whether or not a reader sees it.
+        unsafe { self.0.page.as_ref() }
+    }
+
+    /// Whether the page differs from its copy on disk. A clean one stays so while it is locked.
+    #[inline(always)]
+    pub fn is_dirty(&self) -> bool {
+        let Ok(index) = usize::try_from(self.0.buffer - 1) else { return true };
+        // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
+        let state = unsafe {
+            ptr::read_volatile(&raw const (*sys::BufferDescriptors.add(index)).bufferdesc.state.value)
+        };
+        state & sys::BM_DIRTY != 0
+    }
+
+    /// Adds hint bits to the infomask of the row at `offset`.
+    #[inline(always)]
+    pub fn add_hints(&self, offset: Offset, bits: u16) {
+        if offset.get() + INFOMASK_AT < PAGE_SIZE {
+            // SAFETY: the word is aligned and on the page. Under a share lock others only add hints
+            // too, and losing one is harmless.
+            unsafe {
+                let infomask = self.0.page_ptr().add(offset.get() + INFOMASK_AT).cast::<u16>();
+                infomask.write_volatile(infomask.read_volatile() | bits);
+            }
+        }
+    }
+
+    /// Clears the flag by which redo asked for the page to be proved.
+    pub fn clear_repaired(&self) {
+        // SAFETY: the byte is on the page, and others under a share lock write the same value.
+        unsafe { self.0.page_ptr().add(storage::page::LOCAL_FLAGS_AT).write_volatile(0) };
+    }
+
+    /// Has hints written to disk some time. With checksums or `wal_log_hints` this logs an image.
+    pub fn mark_dirty_for_hints(&self) {
+        // SAFETY: the buffer is pinned and locked, and has the standard layout.
+        unsafe { call!(MarkBufferDirtyHint(self.0.buffer, true)) };
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.0.lock(sys::BUFFER_LOCK_UNLOCK);
+        }
+    }
+}
+
+/// A page that only this backend may read or change.
+pub struct Exclusive<'a>(Locked<'a>);
+
+impl<'a> std::ops::Deref for Exclusive<'a> {
+    type Target = Locked<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Locked<'a> {
+        &self.0
+    }
+}
+
+impl Exclusive<'_> {
+    #[inline(always)]
+    pub fn bytes_mut(&mut self) -> &mut PageBytes {
+        // SAFETY: the lock is exclusive. Those who hold only a pin read the bodies of rows, which
+        // no change touches without a cleanup lock.
+        unsafe { &mut *self.0.0.page.as_ptr() }
+    }
+
+    #[inline(always)]
+    pub fn mark_dirty(&self) {
+        // SAFETY: the buffer is pinned and locked exclusively.
+        unsafe { raw::MarkBufferDirty(self.0.0.buffer) };
+    }
+}

@@ -1,0 +1,221 @@
+//! What core provides for rewriting a table: an index's order, sorts, and a ring of buffers.
+
+use crate::pg::buffer::Pin;
+use crate::pg::buffer::maps::Bulk;
+use crate::pg::maintain::index_build::next_sorted;
+use crate::pg::relation::Relation;
+use crate::pg::runtime::error::Report;
+use crate::pg::tuple::slot::{Slot, Tuple, core_tuple, item_pointer, tid};
+use crate::pg::xact::from_core;
+use crate::pg::xact::snapshot::Snapshot;
+use crate::pg::{raw, sys};
+use std::ffi::c_int;
+use std::ptr;
+use storage::ids::{Line, MultiId, Tid, Xid};
+use storage::row::Row;
+
+/// `maintenance_work_mem`, in bytes.
+pub fn memory_limit() -> usize {
+    // SAFETY: it is a setting.
+    unsafe { sys::maintenance_work_mem as usize * 1024 }
+}
+
+impl Relation {
+    /// The table holds no transaction and no multixact older than these.
+    pub fn frozen_limits(self) -> (Xid, MultiId) {
+        (from_core(self.class().relfrozenxid), MultiId(self.class().relminmxid.into()))
+    }
+
+    pub fn has_dropped_columns(self) -> bool {
+        // SAFETY: the descriptor has a column for each layout.
+        (0..self.layouts().len())
+            .any(|index| unsafe { crate::pg::relation::descriptor::attribute(self.descriptor(), index) }.attisdropped)
+    }
+}
+
+/// A copy of a row, aligned as core needs it.
+pub fn copy_row(row: Row<'_>) -> Tuple {
+    let mut tuple = core_tuple(row);
+    // SAFETY: the result is a single new chunk.
+    unsafe { Tuple::from_raw(call!(heap_copytuple(&raw mut tuple)), true) }
+}
+
+/// The state of a run of inserts, with its ring of buffers.
+pub struct BulkLoad(sys::BulkInsertState);
+
+impl BulkLoad {
+    pub fn begin() -> BulkLoad {
+        // SAFETY: it allocates in the current memory context.
+        BulkLoad(unsafe { call!(GetBulkInsertState()) })
+    }
+
+    /// Valid until `self` is dropped.
+    pub fn state(&self) -> Option<Bulk> {
+        // SAFETY: the state is valid.
+        unsafe { Bulk::from_raw(self.0) }
+    }
+}
+
+impl Drop for BulkLoad {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this is its only owner.
+            unsafe { call!(FreeBulkInsertState(self.0)) };
+        }
+    }
+}
+
+/// Every version that an index leads to, in its order.
+pub struct IndexOrder {
+    scan: sys::IndexScanDesc,
+    slot: Slot,
+}
+
+impl IndexOrder {
+    pub fn begin(table: Relation, index: Relation) -> IndexOrder {
+        let (table, index, snapshot) = (table.as_ptr(), index.as_ptr(), Snapshot::any().as_ptr());
+        // SAFETY: both relations are open.
+        unsafe {
+            #[cfg(feature = "pg18")]
+            let scan = call!(index_beginscan(table, index, snapshot, ptr::null_mut(), 0, 0));
+            #[cfg(not(feature = "pg18"))]
+            let scan = call!(index_beginscan(table, index, snapshot, 0, 0));
+            call!(index_rescan(scan, ptr::null_mut(), 0, ptr::null_mut(), 0));
+            IndexOrder { scan, slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))) }
+        }
+    }
+
+    /// The page and the line of the next version.
+    pub fn next_version(&mut self) -> Option<(Pin, Line)> {
+        // SAFETY: the scan is open, and the slot is one of its table's.
+        unsafe {
+            if !call!(index_getnext_slot(
+                self.scan,
+                sys::ScanDirection::ForwardScanDirection,
+                self.slot.as_ptr()
+            )) {
+                return None;
+            }
+            if (*self.scan).xs_recheck {
+                Report::internal("CLUSTER does not support lossy index conditions").raise();
+            }
+        }
+        Some((self.slot.pin()?, self.slot.tid().line))
+    }
+}
+
+impl Drop for IndexOrder {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this owns both.
+            unsafe {
+                call!(index_endscan(self.scan));
+                call!(ExecDropSingleTupleTableSlot(self.slot.as_ptr()));
+            }
+        }
+    }
+}
+
+/// One of core's sorts, which go to disk when their memory is full.
+struct Sort(*mut sys::Tuplesortstate);
+
+impl Sort {
+    fn finish(&mut self) {
+        // SAFETY: the sort is open.
+        unsafe { call!(tuplesort_performsort(self.0)) };
+    }
+}
+
+impl Drop for Sort {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this is its only owner.
+            unsafe { call!(tuplesort_end(self.0)) };
+        }
+    }
+}
+
+fn kilobytes(bytes: usize) -> c_int {
+    (bytes / 1024) as c_int
+}
+
+/// Puts rows in the order of a B-tree index.
+pub struct RowSort(Sort);
+
+impl RowSort {
+    pub fn begin(table: Relation, index: Relation) -> RowSort {
+        let memory = kilobytes(memory_limit());
+        // SAFETY: both relations are open, and outlive the sort.
+        RowSort(Sort(unsafe {
+            call!(tuplesort_begin_cluster(table.descriptor(), index.as_ptr(), memory, ptr::null_mut(), 0))
+        }))
+    }
+
+    /// The row is aligned. This may run user code, so no buffer may be locked.
+    pub fn put(&mut self, table: Relation, row: Row<'_>, address: Tid) {
+        let mut tuple =
+            sys::HeapTupleData { t_self: item_pointer(address), t_tableOid: table.oid(), ..core_tuple(row) };
+        // SAFETY: the sort copies the row.
+        unsafe { call!(tuplesort_putheaptuple(self.0.0, &raw mut tuple)) };
+    }
+
+    pub fn finish(&mut self) {
+        self.0.finish();
+    }
+
+    /// Lends out each row of a finished sort, with the address that it was put in with.
+    pub fn drain(self, mut take: impl FnMut(Row<'_>, Tid)) {
+        // SAFETY: a row stays valid until the next is asked for.
+        unsafe {
+            while let Some(tuple) = call!(tuplesort_getheaptuple(self.0.0, true)).as_mut() {
+                let address = tid(tuple.t_self);
+                take(Tuple::from_raw(tuple, false).row(), address);
+            }
+        }
+    }
+}
+
+/// Sorts strings of `N` bytes.
+pub struct ByteSort<const N: usize>(Sort);
+
+#[repr(C)]
+struct Bytea<const N: usize> {
+    length_word: u32,
+    bytes: [u8; N],
+}
+
+impl<const N: usize> ByteSort<N> {
+    pub fn begin(memory: usize) -> ByteSort<N> {
+        let (less, collation) = (raw::ByteaLessOperator.into(), sys::InvalidOid);
+        // SAFETY: the operator is the type's own.
+        ByteSort(Sort(unsafe {
+            call!(tuplesort_begin_datum(
+                sys::BYTEAOID,
+                less,
+                collation,
+                false,
+                kilobytes(memory),
+                ptr::null_mut(),
+                0
+            ))
+        }))
+    }
+
+    pub fn put(&mut self, bytes: [u8; N]) {
+        let value = Bytea { length_word: (size_of::<u32>() + N) as u32 * 4, bytes };
+        // SAFETY: it is a plain varlena, which the sort copies.
+        unsafe { call!(tuplesort_putdatum(self.0.0, (&raw const value).into(), false)) };
+    }
+
+    pub fn into_sorted(mut self) -> impl Iterator<Item = [u8; N]> {
+        self.0.finish();
+        // SAFETY: each value is a copy of one that was put in.
+        std::iter::from_fn(move || unsafe {
+            let sort = &self.0;
+            let value = next_sorted(sort.0)?.cast_mut_ptr::<Bytea<N>>();
+            let bytes = (&raw const (*value).bytes).read();
+            raw::pfree(value.cast());
+            Some(bytes)
+        })
+    }
+}

@@ -1,0 +1,323 @@
+//! An open table.
+
+pub mod catalog;
+pub mod definition;
+pub(in crate::pg) mod descriptor;
+pub mod files;
+pub mod identity;
+pub mod queried;
+pub mod repack;
+pub mod toast;
+
+use crate::pg::relation::descriptor::column_formats;
+use crate::pg::relation::files::Locator;
+use crate::pg::wal::xlog;
+use crate::pg::{raw, sys};
+use std::ffi::{CStr, c_int};
+use std::ptr::NonNull;
+use storage::ids::Block;
+use storage::row::columns::Layout;
+
+#[derive(Clone, Copy)]
+pub struct Relation(NonNull<sys::RelationData>);
+
+/// A set of columns that the relation cache owns. Taking a heavyweight lock may free it.
+#[derive(Clone, Copy)]
+pub struct ColumnSet<'a>(&'a [sys::bitmapword]);
+
+/// The columns whose change matters beyond the row itself.
+#[derive(Clone, Copy)]
+pub struct IndexedColumns<'a> {
+    /// A change means new entries in all indexes.
+    pub blocking: ColumnSet<'a>,
+    /// A change means new entries in summarising indexes only.
+    pub summarized: ColumnSet<'a>,
+    /// A foreign key may refer to these.
+    pub key: ColumnSet<'a>,
+}
+
+impl Relation {
+    /// # Safety
+    /// `relation` is open, and stays so while the result is used.
+    #[inline]
+    pub unsafe fn from_raw(relation: sys::Relation) -> Relation {
+        // SAFETY: an open relation is not null.
+        Relation(unsafe { NonNull::new_unchecked(relation) })
+    }
+
+    #[inline]
+    pub fn as_ptr(self) -> sys::Relation {
+        self.0.as_ptr()
+    }
+
+    #[inline]
+    pub(in crate::pg) fn data(&self) -> &sys::RelationData {
+        // SAFETY: the relation is open.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(in crate::pg) fn class(&self) -> &sys::FormData_pg_class {
+        // SAFETY: an open relation has its pg_class row.
+        unsafe { &*self.data().rd_rel }
+    }
+
+    #[inline]
+    pub fn oid(self) -> sys::Oid {
+        self.data().rd_id
+    }
+
+    pub fn name(self) -> String {
+        // SAFETY: a name is terminated.
+        crate::pg::runtime::text::from_server(
+            unsafe { CStr::from_ptr(self.class().relname.data.as_ptr()) }.to_bytes(),
+        )
+    }
+
+    #[inline]
+    pub fn is_toast(self) -> bool {
+        self.class().relkind as u8 == sys::RELKIND_TOASTVALUE
+    }
+
+    #[inline]
+    pub fn is_permanent(self) -> bool {
+        self.class().relpersistence as u8 == sys::RELPERSISTENCE_PERMANENT
+    }
+
+    #[inline]
+    pub fn is_temporary(self) -> bool {
+        self.class().relpersistence as u8 == sys::RELPERSISTENCE_TEMP
+    }
+
+    /// Whether this transaction made the table's file.
+    #[inline]
+    pub fn has_new_file(self) -> bool {
+        #[cfg(feature = "pg15")]
+        let first_file = self.data().rd_firstRelfilenodeSubid;
+        #[cfg(not(feature = "pg15"))]
+        let first_file = self.data().rd_firstRelfilelocatorSubid;
+        self.data().rd_createSubid != 0 || first_file != 0
+    }
+
+    /// Whether no other backend can see the table.
+    #[inline]
+    pub fn is_private(self) -> bool {
+        self.data().rd_islocaltemp || self.data().rd_createSubid != 0
+    }
+
+    #[inline]
+    pub fn needs_wal(self) -> bool {
+        self.is_permanent() && (xlog::level_is_replica() || !self.has_new_file())
+    }
+
+    #[inline]
+    pub(in crate::pg) fn options(&self) -> Option<&sys::StdRdOptions> {
+        // SAFETY: tables, materialised views and TOAST tables all have options of this type.
+        unsafe { self.data().rd_options.cast::<sys::StdRdOptions>().as_ref() }
+    }
+
+    #[inline]
+    pub fn is_user_catalog(self) -> bool {
+        !self.is_toast() && self.options().is_some_and(|options| options.user_catalog_table)
+    }
+
+    /// The fillfactor, if the table was given one.
+    #[inline(always)]
+    pub fn fillfactor(self) -> Option<u8> {
+        let percent = self.options()?.fillfactor;
+        (percent != 100 || self.names_fillfactor()).then_some(percent as u8)
+    }
+
+    /// Parsed options cannot tell 100 from nothing, so the catalog is asked, once.
+    #[inline(never)]
+    fn names_fillfactor(self) -> bool {
+        // SAFETY: `rd_amcache` is this access method's; core frees it when the table changes.
+        unsafe {
+            if let Some(&known) = self.data().rd_amcache.cast::<bool>().as_ref() {
+                return known;
+            }
+            let named = self.options_text().split(',').any(|option| option.starts_with("fillfactor="));
+            let cache = call!(MemoryContextAlloc(sys::CacheMemoryContext, 1));
+            cache.cast::<bool>().write(named);
+            (*self.as_ptr()).rd_amcache = cache;
+            named
+        }
+    }
+
+    fn options_text(self) -> String {
+        const CACHE: c_int = sys::SysCacheIdentifier::RELOID as c_int;
+        // SAFETY: the catalog row is held while its text array is read.
+        unsafe {
+            let row = call!(SearchSysCache1(CACHE, self.oid().into()));
+            if row.is_null() {
+                return String::new();
+            }
+            let mut is_null = false;
+            let options =
+                call!(SysCacheGetAttr(CACHE, row, sys::Anum_pg_class_reloptions as i16, &raw mut is_null));
+            let mut text = String::new();
+            if !is_null {
+                let array = call!(OidOutputFunctionCall(sys::F_ARRAY_OUT.into(), options));
+                text = CStr::from_ptr(array).to_string_lossy().replace(['{', '"'], "");
+            }
+            call!(ReleaseSysCache(row));
+            text
+        }
+    }
+
+    #[inline]
+    pub fn descriptor(self) -> sys::TupleDesc {
+        self.data().rd_att
+    }
+
+    /// How each column is stored, dropped ones too.
+    #[inline]
+    pub fn layouts(&self) -> impl ExactSizeIterator<Item = Layout> + Clone {
+        // SAFETY: an open relation keeps its descriptor.
+        unsafe { column_formats(self.descriptor()) }.map(|format| format.layout)
+    }
+
+    /// May read the catalogs, so no buffer may be locked.
+    #[inline]
+    pub fn indexed_columns(&self) -> IndexedColumns<'_> {
+        #[cfg(feature = "pg15")]
+        let known = !self.data().rd_indexattr.is_null();
+        #[cfg(not(feature = "pg15"))]
+        let known = self.data().rd_attrsvalid;
+        // SAFETY: asking for one set fills all of them in the cache entry; each is null or valid.
+        unsafe {
+            if !known && self.class().relhasindex {
+                let kind = sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY;
+                raw::bms_free(call!(RelationGetIndexAttrBitmap(self.as_ptr(), kind)));
+            }
+            let data = self.data();
+            #[cfg(feature = "pg15")]
+            let (blocking, summarized) = (data.rd_indexattr, std::ptr::null());
+            #[cfg(not(feature = "pg15"))]
+            let (blocking, summarized) = (data.rd_hotblockingattr, data.rd_summarizedattr);
+            IndexedColumns {
+                blocking: ColumnSet::from_raw(blocking),
+                summarized: ColumnSet::from_raw(summarized),
+                key: ColumnSet::from_raw(data.rd_keyattr),
+            }
+        }
+    }
+
+    #[inline]
+    pub(in crate::pg) fn locator(self) -> Locator {
+        #[cfg(feature = "pg15")]
+        return self.data().rd_node;
+        #[cfg(not(feature = "pg15"))]
+        return self.data().rd_locator;
+    }
+
+    /// The number that tells this table's file from any other in the database and tablespace.
+    #[inline]
+    pub fn file_number(self) -> u32 {
+        #[cfg(feature = "pg15")]
+        return self.locator().relNode.into();
+        #[cfg(not(feature = "pg15"))]
+        return self.locator().relNumber.into();
+    }
+
+    #[inline]
+    pub(in crate::pg) fn smgr(self) -> sys::SMgrRelation {
+        let open = self.data().rd_smgr;
+        // SAFETY: the relation is open.
+        if open.is_null() { unsafe { call!(RelationGetSmgr(self.as_ptr())) } } else { open }
+    }
+
+    pub fn blocks(self) -> Block {
+        // SAFETY: the relation has storage.
+        unsafe { call!(smgrnblocks(self.smgr(), sys::ForkNumber::MAIN_FORKNUM)) }
+    }
+
+    /// The page that this backend last inserted into.
+    #[inline]
+    pub fn target_block(self) -> Option<Block> {
+        // SAFETY: `rd_smgr` is null or valid.
+        unsafe { self.data().rd_smgr.as_ref() }
+            .map(|file| file.smgr_targblock)
+            .filter(|&block| block != Block::MAX)
+    }
+
+    #[inline]
+    pub fn set_target_block(self, block: Block) {
+        // SAFETY: `smgr` returns a valid entry, which only this backend uses.
+        unsafe { (*self.smgr()).smgr_targblock = block };
+    }
+}
+
+/// A table that this extension opened. Closing it keeps its lock only if asked to.
+pub struct OpenTable {
+    relation: Relation,
+    release: sys::LOCKMODE,
+}
+
+impl OpenTable {
+    /// Opens a relation of any kind; `mode` is one of core's table lock modes.
+    pub fn open(oid: sys::Oid, mode: u32) -> OpenTable {
+        // SAFETY: the result is open, or there is an error.
+        let relation = unsafe { Relation::from_raw(call!(relation_open(oid, mode as c_int))) };
+        OpenTable { relation, release: mode as c_int }
+    }
+
+    /// The same, unless there is no such relation.
+    pub fn try_open(oid: sys::Oid, mode: u32) -> Option<OpenTable> {
+        // SAFETY: the result is open or null.
+        let relation = NonNull::new(unsafe { call!(try_relation_open(oid, mode as c_int)) })?;
+        Some(OpenTable { relation: Relation(relation), release: mode as c_int })
+    }
+
+    /// Holds the lock to the end of the transaction, as any writer must.
+    pub fn keep_lock(mut self) -> OpenTable {
+        self.release = sys::NoLock as c_int;
+        self
+    }
+
+    pub fn relation(&self) -> Relation {
+        self.relation
+    }
+}
+
+impl Drop for OpenTable {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: it was opened with at least this lock.
+            unsafe { call!(relation_close(self.relation.as_ptr(), self.release)) };
+        }
+    }
+}
+
+impl<'a> ColumnSet<'a> {
+    const WORD: usize = sys::bitmapword::BITS as usize;
+    /// Members are attribute numbers plus this, to leave room for system columns.
+    const SHIFT: usize = -sys::FirstLowInvalidHeapAttributeNumber as usize;
+
+    /// # Safety
+    /// `set` is null or a bitmapset that lives for `'a`.
+    #[inline]
+    pub(in crate::pg) unsafe fn from_raw(set: *const sys::Bitmapset) -> ColumnSet<'a> {
+        // SAFETY: by the caller's promise.
+        ColumnSet(unsafe { set.as_ref().map_or(&[], |set| set.words.as_slice(set.nwords as usize)) })
+    }
+
+    /// `index` counts columns from 0. A reference to the whole row contains every column.
+    #[inline]
+    pub fn contains(self, index: usize) -> bool {
+        let has = |member: usize| {
+            self.0.get(member / Self::WORD).is_some_and(|word| word >> (member % Self::WORD) & 1 != 0)
+        };
+        has(index + 1 + Self::SHIFT) || has(Self::SHIFT)
+    }
+
+    /// No column from this index on is in the set.
+    #[inline]
+    pub fn end(self) -> usize {
+        if self.0.first().is_some_and(|word| word >> Self::SHIFT & 1 != 0) {
+            return usize::MAX;
+        }
+        let last = self.0.iter().enumerate().rfind(|(_, word)| **word != 0);
+        last.map_or(0, |(at, word)| (at * Self::WORD + word.ilog2() as usize).saturating_sub(Self::SHIFT))
+    }
+}

@@ -1,0 +1,61 @@
+//! Memory that core frees, and memory that lasts as long as the backend.
+
+use crate::pg::raw;
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+/// Moves state that core keeps between callbacks into the current memory context. After an error
+/// that memory is freed without `Drop`, so the state must own no Rust allocation.
+pub fn hand_to_core<T>(value: T) -> NonNull<T> {
+    const { assert!(align_of::<T>() <= 8) };
+    // SAFETY: palloc returns enough memory, aligned to 8, or raises an error.
+    unsafe {
+        let place = NonNull::new_unchecked(call!(palloc(size_of::<T>())).cast::<T>());
+        place.write(value);
+        place
+    }
+}
+
+/// Drops and frees what [`hand_to_core`] made.
+///
+/// # Safety
+/// `state` came from [`hand_to_core`] and is not used again.
+pub unsafe fn take_from_core<T>(state: *mut T) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        state.drop_in_place();
+        raw::pfree(state.cast());
+    }
+}
+
+/// A variable of this backend. Unlike a thread-local in a shared library, it costs no call to read.
+pub struct BackendLocal<T>(Cell<T>);
+
+// SAFETY: a backend has one thread.
+unsafe impl<T> Sync for BackendLocal<T> {}
+
+impl<T> BackendLocal<T> {
+    pub const fn new(value: T) -> BackendLocal<T> {
+        BackendLocal(Cell::new(value))
+    }
+}
+
+impl<T> std::ops::Deref for BackendLocal<T> {
+    type Target = Cell<T>;
+
+    #[inline]
+    fn deref(&self) -> &Cell<T> {
+        &self.0
+    }
+}
+
+impl<T: Default> BackendLocal<Option<Box<T>>> {
+    /// Lends out a value that is kept for reuse. A nested use, or one after an error, gets a new one.
+    #[inline(always)]
+    pub fn reuse<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
+        let mut value = self.take().unwrap_or_default();
+        let result = body(&mut value);
+        self.set(Some(value));
+        result
+    }
+}

@@ -1,0 +1,4 @@
+//! Functions that SQL calls, and queries that they make.
+
+pub mod function;
+pub mod spi;

@@ -1,0 +1,303 @@
+//! Values of variable length in this backend's memory, and rows taken apart into such values.
+
+use crate::pg::relation::Relation;
+use crate::pg::relation::descriptor::attribute;
+use crate::pg::runtime::error::{self, Code};
+use crate::pg::tuple::slot::{Tuple, core_tuple};
+use crate::pg::{raw, sys};
+use std::ffi::c_char;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::slice;
+use storage::row::{HEADER_SIZE, Row, aligned};
+use storage::toast::{Pointer, VARLENA_HEADER_LEN, ValuePointer};
+
+/// The low bits of a four-byte header that mark the contents as compressed.
+const COMPRESSED: u32 = 2;
+
+/// A value in any form: plain, short, compressed, or a pointer to one on disk or in memory.
+pub struct Varlena<'a> {
+    start: NonNull<u8>,
+    owned: bool,
+    source: PhantomData<&'a [u8]>,
+}
+
+/// A compression method, as `attcompression` names it.
+#[derive(Clone, Copy)]
+pub struct Compression(c_char);
+
+impl Compression {
+    /// The ID that values compressed with it carry.
+    pub fn id(self) -> u32 {
+        // SAFETY: it is a setting of this backend.
+        let default = unsafe { raw::default_toast_compression };
+        let method = if self.0 == 0 { default as u8 } else { self.0 as u8 };
+        u32::from(method == b'l')
+    }
+}
+
+impl Varlena<'static> {
+    /// # Safety
+    /// The caller gives up a palloc'd varlena.
+    unsafe fn adopt(value: *mut sys::varlena) -> Varlena<'static> {
+        // SAFETY: palloc never returns null.
+        Varlena { start: unsafe { NonNull::new_unchecked(value.cast()) }, owned: true, source: PhantomData }
+    }
+
+    /// A value of `len` zeros, to be filled in.
+    pub fn zeroed(len: usize, compressed: bool) -> Varlena<'static> {
+        let size = VARLENA_HEADER_LEN + len;
+        // SAFETY: palloc returns aligned memory of that size, or raises an error above 1 GB.
+        unsafe {
+            let start = call!(palloc0(size));
+            start.cast::<u32>().write((size as u32) << 2 | if compressed { COMPRESSED } else { 0 });
+            Varlena::adopt(start.cast())
+        }
+    }
+
+    /// A copy of a value from a row, if that is a compressed one.
+    pub fn if_compressed(bytes: &[u8]) -> Option<Varlena<'static>> {
+        let (header, data) = bytes.split_first_chunk::<VARLENA_HEADER_LEN>()?;
+        (u32::from(header[0]) & 3 == COMPRESSED && data.len() >= size_of::<u32>()).then(|| {
+            let mut copy = Varlena::zeroed(data.len(), true);
+            copy.data_mut().copy_from_slice(data);
+            copy
+        })
+    }
+
+    pub fn pointer_to(pointer: Pointer) -> Varlena<'static> {
+        let bytes = pointer.to_bytes();
+        // SAFETY: the bytes are a varlena, and the memory has their size.
+        unsafe {
+            let start = call!(palloc(bytes.len()));
+            start.copy_from(bytes.as_ptr().cast(), bytes.len());
+            Varlena::adopt(start.cast())
+        }
+    }
+
+    pub fn data_mut(&mut self) -> &mut [u8] {
+        assert!(self.owned);
+        let (header, size) = self.extent();
+        // SAFETY: this is the value's only owner.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr().add(header), size - header) }
+    }
+}
+
+impl<'a> Varlena<'a> {
+    /// # Safety
+    /// A varlena lies at `start` for `'a`.
+    #[inline(always)]
+    pub(in crate::pg) unsafe fn bytes_at(start: *mut u8) -> &'a [u8] {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let value = Varlena { start: NonNull::new_unchecked(start), owned: false, source: PhantomData };
+            slice::from_raw_parts(start, value.extent().1)
+        }
+    }
+
+    fn as_ptr(&self) -> *mut sys::varlena {
+        self.start.as_ptr().cast()
+    }
+
+    fn first_byte(&self) -> u8 {
+        // SAFETY: a varlena has at least one byte.
+        unsafe { self.start.read() }
+    }
+
+    /// The length of the header, and of the whole.
+    fn extent(&self) -> (usize, usize) {
+        const ON_DISK: u8 = sys::vartag_external::VARTAG_ONDISK as u8;
+        // SAFETY: the first byte says how long the header is.
+        unsafe {
+            match self.first_byte() {
+                1 if self.start.add(1).read() == ON_DISK => (2, 2 + size_of::<sys::varatt_external>()),
+                1 => (2, 2 + size_of::<usize>()),
+                short if short & 1 == 1 => (1, usize::from(short >> 1)),
+                _ => (VARLENA_HEADER_LEN, self.start.cast::<u32>().read_unaligned() as usize >> 2),
+            }
+        }
+    }
+
+    /// The value with its header.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: a varlena is as long as its header says.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.extent().1) }
+    }
+
+    pub fn data(&self) -> &[u8] {
+        &self.bytes()[self.extent().0..]
+    }
+
+    /// The length of a value that is not external, once it is decompressed.
+    pub fn contents_len(&self) -> usize {
+        self.describe(0).data_len()
+    }
+
+    /// The pointer to a value that is not external, were it stored as it is.
+    pub fn describe(&self, value_id: u32) -> ValuePointer {
+        match self.is_compressed() {
+            true => ValuePointer::compressed(value_id, self.data()),
+            false => ValuePointer::uncompressed(value_id, self.data().len()),
+        }
+    }
+
+    /// Whether it only points to the value, on disk or in memory.
+    pub fn is_external(&self) -> bool {
+        self.first_byte() == 1
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        u32::from(self.first_byte()) & 3 == COMPRESSED
+    }
+
+    /// What an external value points to, which may be compressed.
+    pub fn fetch(&self) -> Varlena<'static> {
+        assert!(self.is_external());
+        // SAFETY: for an external value, core returns a new one.
+        unsafe { Varlena::adopt(call!(detoast_external_attr(self.as_ptr()))) }
+    }
+
+    /// An external or compressed value in plain form.
+    pub fn expand(&self) -> Varlena<'static> {
+        assert!(self.is_external() || self.is_compressed());
+        // SAFETY: for such a value, core returns a new one.
+        unsafe { Varlena::adopt(call!(detoast_attr(self.as_ptr()))) }
+    }
+
+    /// The contents of a compressed value, or the first `prefix` bytes of them. `None` if it is corrupt.
+    pub fn decompress(&self, prefix: Option<usize>) -> Option<Varlena<'static>> {
+        assert!(self.is_compressed());
+        // SAFETY: core returns a new value, and takes nothing but memory to make it.
+        unsafe {
+            error::unless(Code::ERRCODE_DATA_CORRUPTED, || match prefix {
+                Some(len) => Varlena::adopt(call!(detoast_attr_slice(self.as_ptr(), 0, len as i32))),
+                None => self.expand(),
+            })
+        }
+    }
+
+    /// `None` if that saves nothing.
+    pub fn compress(&self, method: Compression) -> Option<Varlena<'static>> {
+        assert!(!self.is_external() && !self.is_compressed());
+        // SAFETY: the value is plain, and the result is null or a new one.
+        unsafe {
+            let result = call!(toast_compress_datum(self.as_ptr().into(), method.0));
+            (!result.is_null()).then(|| Varlena::adopt(result.cast_mut_ptr()))
+        }
+    }
+}
+
+impl Drop for Varlena<'_> {
+    fn drop(&mut self) {
+        if self.owned && !std::thread::panicking() {
+            // SAFETY: this is its only owner.
+            unsafe { raw::pfree(self.start.as_ptr().cast()) };
+        }
+    }
+}
+
+/// How many of a compressed value's stored bytes are sure to hold the first `prefix` of its contents.
+pub fn stored_prefix(method: u32, stored_len: usize, prefix: usize) -> usize {
+    const PGLZ: u32 = 0;
+    if method != PGLZ {
+        return stored_len;
+    }
+    // SAFETY: it only calculates.
+    let compressed = unsafe { raw::pglz_maximum_compressed_size(prefix as i32, stored_len as i32) };
+    stored_len.min(size_of::<u32>() + compressed as usize)
+}
+
+/// What the toaster may do to a column's values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    Plain,
+    /// Compress, and move out only as a last resort.
+    Main,
+    /// Move out, but not compress.
+    External,
+    Extended,
+}
+
+/// The columns of a row, of which those of variable length can be replaced.
+pub struct Fields<'a> {
+    relation: Relation,
+    datums: Vec<sys::Datum>,
+    nulls: Vec<bool>,
+    varlenas: Vec<Option<Varlena<'a>>>,
+}
+
+impl<'a> Fields<'a> {
+    /// The row is aligned, and belongs to the relation.
+    pub fn of(relation: Relation, row: Row<'a>) -> Fields<'a> {
+        let (count, mut tuple) = (relation.layouts().len(), core_tuple(row));
+        let (mut datums, mut nulls) = (vec![sys::Datum::null(); count], vec![false; count]);
+        // SAFETY: both arrays have a place for each column.
+        unsafe {
+            call!(heap_deform_tuple(
+                &raw mut tuple,
+                relation.descriptor(),
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr()
+            ));
+        }
+        let varlenas = relation.layouts().zip(datums.iter().zip(&nulls)).map(|(layout, (datum, &null))| {
+            let start = NonNull::new(datum.cast_mut_ptr()).filter(|_| layout.len == -1 && !null)?;
+            Some(Varlena { start, owned: false, source: PhantomData })
+        });
+        Fields { relation, varlenas: varlenas.collect(), datums, nulls }
+    }
+
+    /// Makes dropped columns null.
+    pub fn without_dropped(mut self) -> Fields<'a> {
+        for index in 0..self.nulls.len() {
+            // SAFETY: the relation has that column.
+            if unsafe { attribute(self.relation.descriptor(), index) }.attisdropped {
+                (self.nulls[index], self.varlenas[index]) = (true, None);
+            }
+        }
+        self
+    }
+
+    /// `None` if the column is null, or of fixed length.
+    pub fn get(&self, index: usize) -> Option<&Varlena<'a>> {
+        self.varlenas[index].as_ref()
+    }
+
+    /// Returns the former value, which there must be.
+    pub fn replace(&mut self, index: usize, value: Varlena<'a>) -> Varlena<'a> {
+        self.datums[index] = value.as_ptr().into();
+        self.varlenas[index].replace(value).expect("the column holds a varlena")
+    }
+
+    pub fn policy(&self, index: usize) -> (Storage, Compression) {
+        assert!(index < self.datums.len());
+        // SAFETY: the relation has that column.
+        let column = unsafe { attribute(self.relation.descriptor(), index) };
+        let storage = match column.attstorage as u8 {
+            sys::TYPSTORAGE_MAIN => Storage::Main,
+            sys::TYPSTORAGE_EXTERNAL => Storage::External,
+            sys::TYPSTORAGE_EXTENDED => Storage::Extended,
+            _ => Storage::Plain,
+        };
+        (storage, Compression(column.attcompression))
+    }
+
+    /// The bytes before the first column.
+    pub fn header_len(&self) -> usize {
+        aligned(HEADER_SIZE + if self.nulls.contains(&true) { self.nulls.len().div_ceil(8) } else { 0 })
+    }
+
+    /// The length of the row that the columns would make now.
+    pub fn row_len(&self) -> usize {
+        let (datums, nulls) = (self.datums.as_ptr().cast_mut(), self.nulls.as_ptr().cast_mut());
+        // SAFETY: the arrays match the descriptor, and core only reads them.
+        let data = unsafe { call!(heap_compute_data_size(self.relation.descriptor(), datums, nulls)) };
+        self.header_len() + data
+    }
+
+    pub fn to_tuple(&self) -> Tuple {
+        let (datums, nulls) = (self.datums.as_ptr().cast_mut(), self.nulls.as_ptr().cast_mut());
+        // SAFETY: as above; the result is a single new chunk.
+        unsafe { Tuple::from_raw(call!(heap_form_tuple(self.relation.descriptor(), datums, nulls)), true) }
+    }
+}

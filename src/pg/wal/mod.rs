@@ -1,0 +1,6 @@
+//! Writing, replaying, reading and decoding WAL.
+
+pub mod decoding;
+pub mod redo;
+pub mod wal_reader;
+pub mod xlog;

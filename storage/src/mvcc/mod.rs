@@ -1,0 +1,9 @@
+//! Who sees a row, who may take it, and when its transaction IDs may go.
+
+pub mod chain;
+pub mod freeze;
+pub mod fresh;
+pub mod indexing;
+pub mod locking;
+pub mod visibility;
+pub mod xact;

@@ -1,0 +1,184 @@
+//! TOAST patches: a large value stored as a delta against an unchanged base. `docs/encodings.md` has the format.
+//!
+//! Bases and results are uncompressed, and have no varlena header.
+
+mod checksum;
+
+use std::ops::Range;
+
+use crate::delta::{self, DeltaError, Encoder};
+use crate::toast::rebase::{self, Predecessor};
+use crate::toast::{VARLENA_HEADER_LEN, ValuePointer};
+use checksum::checksum;
+
+const VERSION: u8 = 1;
+const HEADER_FIELDS: usize = 6;
+const HEADER_LEN: usize = 1 + 4 * HEADER_FIELDS;
+const CHECKSUM_LEN: usize = 4;
+/// A stored patch's bytes besides its delta.
+pub const OVERHEAD: usize = HEADER_LEN + CHECKSUM_LEN;
+/// No varlena is longer.
+const MAX_VALUE_LEN: usize = (1 << 30) - 1 - VARLENA_HEADER_LEN;
+
+/// Why a patch cannot be read or applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PatchError {
+    #[error("patch is shorter than its header")]
+    Truncated,
+    #[error("patch has unknown format version {0}")]
+    UnknownVersion(u8),
+    #[error("patch does not match its checksum")]
+    Damaged,
+    #[error("patch has a different length than expected")]
+    WrongLength,
+    #[error("patch was made for a different base")]
+    WrongBase,
+    #[error(transparent)]
+    Delta(#[from] DeltaError),
+}
+
+/// A delta of at most `limit` bytes from `base` to `target`. It stops as soon as the limit is out of reach.
+pub fn diff(base: &[u8], target: &[u8], limit: usize) -> Option<Vec<u8>> {
+    let mut delta = Vec::new();
+    Encoder::default().encode_within(base, target, &[], limit, &mut delta).then_some(delta)
+}
+
+/// The patch to store for `target`, or `None` if `target` should be stored plain, as a new base.
+///
+/// `base` is the value that `pointer` names. There is no predecessor if the old version is the base itself.
+pub fn make(
+    pointer: ValuePointer,
+    base: &[u8],
+    target: &[u8],
+    predecessor: Option<Predecessor>,
+) -> Option<Vec<u8>> {
+    let allowance = rebase::allowance(pointer.stored_len(), predecessor)?;
+    let delta = diff(base, target, allowance.max_len.checked_sub(OVERHEAD)?)?;
+    let dropped = delta::unused_source(&delta, base.len(), target.len()).ok()?;
+    if !rebase::storage_is_bounded(pointer.stored_len(), OVERHEAD + delta.len(), dropped) {
+        return None;
+    }
+    Patch::new(pointer, base, target.len(), allowance.rent_paid, &delta).ok().map(|patch| patch.encode())
+}
+
+fn after_version(stored: &[u8]) -> Result<&[u8], PatchError> {
+    match stored.split_first() {
+        Some((&VERSION, rest)) => Ok(rest),
+        Some((&version, _)) => Err(PatchError::UnknownVersion(version)),
+        None => Err(PatchError::Truncated),
+    }
+}
+
+/// A view of a stored patch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patch<'a> {
+    base: ValuePointer,
+    base_checksum: u32,
+    result_len: u32,
+    rent_paid: u32,
+    delta: &'a [u8],
+}
+
+impl<'a> Patch<'a> {
+    /// Wraps a delta that [`diff`] made from `base`, the value that `pointer` names.
+    pub fn new(
+        pointer: ValuePointer,
+        base: &[u8],
+        result_len: usize,
+        rent_paid: u32,
+        delta: &'a [u8],
+    ) -> Result<Self, PatchError> {
+        if base.len() != pointer.data_len() {
+            return Err(PatchError::WrongBase);
+        }
+        if base.len().max(result_len) > MAX_VALUE_LEN {
+            return Err(PatchError::WrongLength);
+        }
+        Ok(Self {
+            base: pointer,
+            base_checksum: checksum(base),
+            result_len: result_len as u32,
+            rent_paid,
+            delta,
+        })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let ValuePointer { value_id, raw_size, ext_info } = self.base;
+        let fields: [u32; HEADER_FIELDS] =
+            [value_id, raw_size, ext_info, self.base_checksum, self.result_len, self.rent_paid];
+        let mut stored = Vec::with_capacity(OVERHEAD + self.delta.len());
+        stored.push(VERSION);
+        stored.extend(fields.into_iter().flat_map(u32::to_le_bytes));
+        stored.extend_from_slice(self.delta);
+        stored.extend(checksum(&stored).to_le_bytes());
+        stored
+    }
+
+    /// Verifies the patch's checksum, so its sizes can be trusted before the base is fetched.
+    pub fn parse(stored: &'a [u8]) -> Result<Self, PatchError> {
+        let (rest, sum) = after_version(stored)?.split_last_chunk().ok_or(PatchError::Truncated)?;
+        let (header, delta) = rest.split_at_checked(HEADER_LEN - 1).ok_or(PatchError::Truncated)?;
+        if checksum(&stored[..stored.len() - CHECKSUM_LEN]) != u32::from_le_bytes(*sum) {
+            return Err(PatchError::Damaged);
+        }
+        let [value_id, raw_size, ext_info, base_checksum, result_len, rent_paid] =
+            std::array::from_fn(|field| u32::from_le_bytes(header.as_chunks().0[field]));
+        let base = ValuePointer { value_id, raw_size, ext_info };
+        if base.data_len().max(result_len as usize) > MAX_VALUE_LEN {
+            return Err(PatchError::WrongLength);
+        }
+        Ok(Self { base, base_checksum, result_len, rent_paid, delta })
+    }
+
+    pub fn base(&self) -> ValuePointer {
+        self.base
+    }
+
+    pub fn result_len(&self) -> usize {
+        self.result_len as usize
+    }
+
+    /// This patch, as the predecessor of the next.
+    pub fn as_predecessor(&self, fresh: bool) -> Predecessor {
+        Predecessor { len: OVERHEAD + self.delta.len(), rent_paid: self.rent_paid, fresh }
+    }
+
+    /// Fills `out`, which has the result's length.
+    pub fn apply(&self, base: &[u8], out: &mut [u8]) -> Result<(), PatchError> {
+        if out.len() != self.result_len() {
+            return Err(PatchError::WrongLength);
+        }
+        self.verify(base)?;
+        Ok(delta::decode(base, self.delta, out)?)
+    }
+
+    /// The part of the base that `slice` of the result is made from; empty if it needs none.
+    pub fn base_span(&self, slice: Range<usize>) -> Result<Range<usize>, PatchError> {
+        let span = delta::source_span(self.delta, self.result_len(), slice)?;
+        if span.end > self.base.data_len() {
+            return Err(DeltaError::OutsideSource.into());
+        }
+        Ok(span)
+    }
+
+    /// Fills `out` with the result's bytes from `offset` on. `base_part` holds the base's bytes from
+    /// `base_offset` on, and covers [`Self::base_span`]. The base is verified only if that is all of it.
+    pub fn apply_slice(
+        &self,
+        base_part: &[u8],
+        base_offset: usize,
+        offset: usize,
+        out: &mut [u8],
+    ) -> Result<(), PatchError> {
+        if base_offset == 0 && base_part.len() >= self.base.data_len() {
+            self.verify(base_part)?;
+        }
+        Ok(delta::decode_window(base_part, base_offset, self.delta, self.result_len(), offset, out)?)
+    }
+
+    fn verify(&self, base: &[u8]) -> Result<(), PatchError> {
+        let right = base.len() == self.base.data_len() && checksum(base) == self.base_checksum;
+        if right { Ok(()) } else { Err(PatchError::WrongBase) }
+    }
+}

@@ -1,0 +1,9 @@
+//! Plans for pruning, vacuuming, rewriting, checking and mending pages.
+
+pub mod bottom_up;
+pub mod prune;
+pub mod rebuild;
+pub mod relocate;
+pub mod rewrite;
+pub mod vacuum;
+pub mod verify;

@@ -1,0 +1,172 @@
+//! What vacuum decides about one page: what to freeze, and what the visibility map may say.
+
+mod skipping;
+
+pub use skipping::{Itinerary, Skip};
+
+use crate::ids::{Line, Offset, Xid};
+use crate::mvcc::freeze::{self, Cutoffs, Freeze, Oldest};
+use crate::mvcc::visibility::{Judge, Life};
+use crate::mvcc::xact::Transactions;
+use crate::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
+use crate::page::{Damage, Flag, Page, Pointer, Stored};
+use crate::row::Header;
+use crate::upkeep::prune::{Pruning, Survivor};
+
+/// Judges every row and removes none, for a page that others may have pinned.
+pub fn without_pruning(page: Page<'_>, xacts: &impl Transactions) -> Result<Pruning, Damage> {
+    let mut survivors = Vec::with_capacity(page.lines().into());
+    for stored in page.rows() {
+        let Stored { line, offset, row } = stored?;
+        let header = row.header();
+        let mut judge = Judge::new(xacts, &header);
+        survivors.push(Survivor { line, offset, life: judge.life(), hints: judge.hints });
+    }
+    Ok(Pruning { survivors, digest: page.digest(), next_prune_xid: page.prune_xid(), ..Pruning::default() })
+}
+
+/// How many rows are in each state. Rows still being inserted are left to their transaction to count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub live: u64,
+    /// Deleted, but some snapshot may still see them.
+    pub recently_dead: u64,
+    /// Removable, and yet left in place.
+    pub missed: u64,
+}
+
+impl std::ops::AddAssign for Census {
+    fn add_assign(&mut self, other: Census) {
+        self.live += other.live;
+        self.recently_dead += other.recently_dead;
+        self.missed += other.missed;
+    }
+}
+
+/// A page as it will be once a pruning, and any freezes chosen here, are carried out.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub census: Census,
+    /// The lines that indexes may still point to, in order.
+    pub dead_lines: Vec<Line>,
+    pub freezes: Vec<(Offset, Freeze)>,
+    pub oldest: Oldest,
+    /// Rows that are not committed, or are or may be deleted.
+    unsettled: bool,
+    /// The newest inserter that is not frozen yet.
+    newest_inserter: Xid,
+    newest_frozen: Xid,
+}
+
+/// What to do about a page's bits in the visibility map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marking {
+    pub change: Option<MapChange>,
+    /// Standby snapshots that do not see this transaction conflict with the freezes or the change.
+    pub horizon: Xid,
+    pub fault: Option<FalseMark>,
+}
+
+/// A claim of visibility that should never have been made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FalseMark {
+    /// The map says all-visible, and the page does not.
+    InMap,
+    /// The page says all-visible, and has dead lines or unsettled rows.
+    OnPage,
+}
+
+#[inline(always)]
+fn header_of(page: Page<'_>, survivor: &Survivor) -> Result<Header, Damage> {
+    Ok(page.row(survivor.line)?.ok_or(Damage::Pointer(survivor.line))?.row.header())
+}
+
+impl Survey {
+    pub fn of(
+        page: Page<'_>,
+        pruning: &Pruning,
+        cutoffs: &Cutoffs,
+        xacts: &impl Transactions,
+    ) -> Result<Survey, Damage> {
+        let mut survey = Survey::default();
+        if pruning.survivors.len() < page.lines().into() {
+            let dead = pruning.pointers_after(page).filter(|&(_, pointer)| pointer == Pointer::Dead);
+            survey.dead_lines.extend(dead.map(|(line, _)| line));
+        }
+        for survivor in &pruning.survivors {
+            let header = header_of(page, survivor)?;
+            survey.count(survivor.life, cutoffs);
+            survey.newest_inserter = survey.newest_inserter.newest(header.xmin());
+            survey.oldest.merge(Oldest::of(&header, xacts));
+        }
+        Ok(survey)
+    }
+
+    #[inline]
+    fn count(&mut self, life: Life, cutoffs: &Cutoffs) {
+        self.unsettled |= life != Life::Live;
+        match life {
+            Life::Live | Life::Deleting(_) => self.census.live += 1,
+            Life::Inserting => {}
+            _ if life.is_dead(|xid| xid.precedes(cutoffs.may_xid)) => self.census.missed += 1,
+            Life::Aborted | Life::Deleted(_) => self.census.recently_dead += 1,
+        }
+    }
+
+    pub fn must_freeze(&self, cutoffs: &Cutoffs) -> bool {
+        self.oldest.precedes(cutoffs.must_xid, cutoffs.must_multi)
+    }
+
+    /// If anything must be frozen, freezes all that may be. It never does so sooner, since a frozen
+    /// row cannot be the source of a delta. The pruning must have left no dead row.
+    pub fn freeze_if_due(
+        &mut self,
+        page: Page<'_>,
+        pruning: &Pruning,
+        cutoffs: &Cutoffs,
+        xacts: &impl Transactions,
+    ) -> Result<(), Damage> {
+        if !self.must_freeze(cutoffs) {
+            return Ok(());
+        }
+        self.oldest = Oldest::default();
+        self.freezes.reserve(pruning.survivors.len());
+        for survivor in &pruning.survivors {
+            let mut header = header_of(page, survivor)?;
+            let plan = freeze::plan(&header, cutoffs, xacts);
+            if let Some(freeze) = plan.map_err(|_| Damage::Transaction(survivor.line))? {
+                if freeze.xmin {
+                    self.newest_frozen = self.newest_frozen.newest(header.xmin());
+                }
+                freeze.apply(&mut header);
+                self.freezes.push((survivor.offset, freeze));
+            }
+            self.oldest.merge(Oldest::of(&header, xacts));
+        }
+        Ok(())
+    }
+
+    /// `bits` is what the map says of the page now.
+    pub fn marking(&self, page: Page<'_>, bits: u8, cutoffs: &Cutoffs) -> Marking {
+        let (flagged, in_map) = (page.has(Flag::AllVisible), bits & ALL_VISIBLE != 0);
+        let settled = !self.unsettled && self.dead_lines.is_empty();
+        let fault = match (flagged, settled) {
+            (false, _) if bits != 0 => Some(FalseMark::InMap),
+            (true, false) => Some(FalseMark::OnPage),
+            _ => None,
+        };
+        let mut marking =
+            Marking { change: fault.map(|_| MapChange::Clear), horizon: self.newest_frozen, fault };
+        // The cutoff can move back, so a marked page that fails this test stays marked.
+        if settled && self.newest_inserter.precedes(cutoffs.may_xid) {
+            let frozen = self.oldest.is_none();
+            if !flagged || !in_map {
+                marking.horizon = self.newest_inserter;
+            }
+            if !flagged || !in_map || frozen != (bits & ALL_FROZEN != 0) {
+                marking.change = Some(if frozen { MapChange::Frozen } else { MapChange::Visible });
+            }
+        }
+        marking
+    }
+}

@@ -1,0 +1,232 @@
+//! The record of pruning, freezing and setting the visibility map.
+
+use super::RecordError;
+use super::bytes::{Bits, Input, LEN_BITS, LINE_BITS, Pack, checked_line, put_xmax};
+use crate::ids::{Line, Offset, Xid};
+use crate::mvcc::freeze::Freeze;
+use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, Page, Pointer, SPECIAL};
+use crate::row::Xmax;
+use crate::upkeep::prune::Pruning;
+use crate::upkeep::relocate::Move;
+use serde::Serialize;
+
+const RUN_BITS: u32 = 5;
+const TAG_BITS: u32 = 2;
+const UNUSED: u32 = 0;
+const DEAD: u32 = 1;
+const REDIRECT: u32 = 2;
+const FREEZE: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Unused {
+        first: Line,
+        last: Line,
+    },
+    Dead {
+        first: Line,
+        last: Line,
+    },
+    /// A redirect usually comes with one line that becomes unused, so it has room for that.
+    Redirect {
+        from: Line,
+        to: Line,
+        unused: Option<Line>,
+    },
+    Freeze {
+        offset: Offset,
+        freeze: Freeze,
+    },
+}
+
+impl Step {
+    #[inline]
+    fn decode(input: &mut Input<'_>) -> Result<Step, RecordError> {
+        let mut bits = Bits(input.u16()?.into());
+        let step = match bits.take(TAG_BITS) {
+            tag @ (UNUSED | DEAD) => {
+                let first = bits.line()?;
+                let last = checked_line(u32::from(first) + bits.take(RUN_BITS))?;
+                if tag == DEAD { Step::Dead { first, last } } else { Step::Unused { first, last } }
+            }
+            REDIRECT => {
+                bits.0 |= u32::from(input.u16()?) << (16 - TAG_BITS);
+                let (from, to, unused) = (bits.line()?, bits.line()?, bits.take(LINE_BITS));
+                Step::Redirect { from, to, unused: (unused != 0).then(|| checked_line(unused)).transpose()? }
+            }
+            _ => {
+                let (offset, xmin) = (Offset::from_units(bits.take(Offset::BITS)), bits.flag());
+                let xmax = match bits.take(2) {
+                    0 => None,
+                    1 => Some(Xmax::NONE),
+                    2 => Some(input.xmax()?),
+                    _ => return Err(RecordError::UnknownFlag),
+                };
+                Step::Freeze { offset, freeze: Freeze { xmin, xmax } }
+            }
+        };
+        bits.finish(step)
+    }
+
+    #[inline]
+    fn encode(self, out: &mut Vec<u8>) {
+        let tagged = |tag| Pack::default().field(tag, TAG_BITS);
+        let run = |tag, first: Line, last: Line| {
+            tagged(tag).line(first).field((last - first).into(), RUN_BITS).u16()
+        };
+        match self {
+            Step::Unused { first, last } => out.extend(run(UNUSED, first, last)),
+            Step::Dead { first, last } => out.extend(run(DEAD, first, last)),
+            Step::Redirect { from, to, unused } => {
+                out.extend(tagged(REDIRECT).line(from).line(to).line(unused.unwrap_or(0)).u32());
+            }
+            Step::Freeze { offset, freeze } => {
+                let replaced = freeze.xmax.filter(|xmax| *xmax != Xmax::NONE);
+                let form = u32::from(freeze.xmax.is_some()) + u32::from(replaced.is_some());
+                out.extend(
+                    tagged(FREEZE).field(offset.units(), Offset::BITS).flag(freeze.xmin).field(form, 2).u16(),
+                );
+                if let Some(xmax) = replaced {
+                    put_xmax(out, xmax);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cleanup<'a> {
+    /// Standby snapshots that do not see this transaction conflict with the record.
+    pub horizon: Xid,
+    /// Present if rows are removed.
+    pub digest: Option<u16>,
+    pub lines: Option<Line>,
+    pub upper: Option<Offset>,
+    /// Comes after the steps. Both of its places are known to lie within the page.
+    pub relocation: Option<Move>,
+    steps: Input<'a>,
+}
+
+impl<'a> Cleanup<'a> {
+    #[inline]
+    pub(super) fn decode(mut input: Input<'a>) -> Result<Cleanup<'a>, RecordError> {
+        let mut bits = Bits(input.u8()?.into());
+        let horizon = if bits.flag() { Xid(input.u32()?) } else { Xid::INVALID };
+        let mut optional = || bits.flag().then(|| input.u16()).transpose();
+        let (digest, lines, upper) = (optional()?, optional()?, optional()?);
+        let upper_fits =
+            |upper: u16| upper.is_multiple_of(8) && (PAGE_HEADER_SIZE..=SPECIAL).contains(&upper.into());
+        if lines.is_some_and(|lines| lines > MAX_LINES) || !upper.is_none_or(upper_fits) {
+            return Err(RecordError::OutOfBounds);
+        }
+        let upper = upper.map(|upper| Offset::from_bytes(upper.into()));
+        let relocation = bits.flag().then(|| Self::decode_move(&mut input)).transpose()?;
+        bits.finish(Cleanup { horizon, digest, lines, upper, relocation, steps: input })
+    }
+
+    fn decode_move(input: &mut Input<'_>) -> Result<Move, RecordError> {
+        let (mut place, mut source) = (Bits(input.u32()?), Bits(input.u16()?.into()));
+        let (line, to) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
+        let (len, from) = (place.0 as u16, Offset::from_units(source.take(Offset::BITS)));
+        if from.min(to).get() <= PAGE_HEADER_SIZE || from.max(to).get() + usize::from(len) > SPECIAL {
+            return Err(RecordError::OutOfBounds);
+        }
+        source.finish(Move { line, from, to, len })
+    }
+
+    /// Ends after the first error.
+    #[inline]
+    pub fn steps(&self) -> impl Iterator<Item = Result<Step, RecordError>> + use<'a> {
+        let mut input = self.steps;
+        std::iter::from_fn(move || {
+            (!input.0.is_empty()).then(|| Step::decode(&mut input).inspect_err(|_| input.0 = &[]))
+        })
+    }
+}
+
+/// A cleanup that has been decided on.
+#[derive(Clone, Copy)]
+pub struct CleanupPlan<'a> {
+    pub page: Page<'a>,
+    pub pruning: &'a Pruning,
+    pub freezes: &'a [(Offset, Freeze)],
+    /// The newest transaction that freezing or the map takes to be visible to all.
+    pub horizon: Xid,
+    /// Whether to drop unused line pointers from the end. An update would soon add them again.
+    pub trim_lines: bool,
+}
+
+impl CleanupPlan<'_> {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let horizon = self.horizon.newest(self.pruning.horizon);
+        let digest = (self.pruning.removed > 0).then_some(self.pruning.digest);
+        let (lines, upper) = self.bounds();
+        let fields = [digest, lines, upper];
+        out.clear();
+        out.push(
+            fields
+                .iter()
+                .fold(Pack::default().flag(horizon.is_normal()), |pack, field| pack.flag(field.is_some()))
+                .flag(self.pruning.relocation.is_some())
+                .u8(),
+        );
+        if horizon.is_normal() {
+            out.extend(horizon.0.to_le_bytes());
+        }
+        out.extend(fields.into_iter().flatten().flat_map(u16::to_le_bytes));
+        if let Some(Move { line, from, to, len }) = self.pruning.relocation {
+            let place = Pack::default().line(line).field(to.units(), Offset::BITS);
+            out.extend(place.field(len.into(), LEN_BITS).u32());
+            out.extend(Pack::default().field(from.units(), Offset::BITS).u16());
+        }
+        self.encode_pointers(out);
+        for &(offset, freeze) in self.freezes {
+            Step::Freeze { offset, freeze }.encode(out);
+        }
+    }
+
+    /// The new count of line pointers and the new `pd_upper`, where they change.
+    fn bounds(&self) -> (Option<Line>, Option<u16>) {
+        if self.pruning.changes.is_empty() {
+            return (None, None);
+        }
+        // One line pointer stays, so that a page that has held rows never looks unwritten.
+        let (mut lines, mut upper) = (1, SPECIAL as u16);
+        for (line, pointer) in self.pruning.pointers_after(self.page) {
+            if pointer != Pointer::Unused {
+                lines = line;
+            }
+            if let Pointer::Row { offset, .. } = pointer {
+                let moved = self.pruning.relocation.filter(|moved| moved.line == line);
+                upper = upper.min(moved.map_or(offset, |moved| moved.to.get() as u16));
+            }
+        }
+        let trimmed = self.trim_lines && lines < self.page.lines();
+        (trimmed.then_some(lines), (usize::from(upper) != self.page.upper()).then_some(upper))
+    }
+
+    fn encode_pointers(&self, out: &mut Vec<u8>) {
+        let changes = &self.pruning.changes;
+        let runs = || {
+            let runs = changes.chunk_by(|a, b| b.0 == a.0 + 1 && a.1 == b.1);
+            runs.flat_map(|run| run.chunks(1 << RUN_BITS))
+                .map(|run| (run[0].0, run[run.len() - 1].0, run[0].1))
+        };
+        let mut lone =
+            runs().filter(|&(first, last, to)| to == Pointer::Unused && first == last).map(|run| run.0);
+        for &(from, pointer) in changes {
+            if let Pointer::Redirect(to) = pointer {
+                Step::Redirect { from, to, unused: lone.next() }.encode(out);
+            }
+        }
+        lone.for_each(|line| Step::Unused { first: line, last: line }.encode(out));
+        for (first, last, pointer) in runs() {
+            match pointer {
+                Pointer::Unused if first != last => Step::Unused { first, last }.encode(out),
+                Pointer::Dead => Step::Dead { first, last }.encode(out),
+                _ => {}
+            }
+        }
+    }
+}
