@@ -151,6 +151,7 @@ test-server: test-pg test-regress test-isolation test-cluster
 test-unit:
 	$(CARGO) test --profile checked -p wal_delta_storage -p wal_delta_writes -- $(TEST)
 	$(CARGO) test $(LAB) --features bench --bin bench -- $(TEST)
+	$(CARGO) test $(LAB) --doc -- $(TEST)
 
 test-pg: stage
 	$(STAGED) $(CARGO) test --lib $(TEST_BUILD) -- $(TEST)
@@ -162,7 +163,7 @@ test-isolation: stage
 	$(call installcheck,REGRESS=)
 
 test-cluster: stage
-	$(STAGED) $(CARGO) test $(LAB) --no-fail-fast -- $(TEST)
+	$(STAGED) CARGO='$(CARGO)' scripts/test-cluster $(TEST)
 
 run-demo: stage-release
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --bin demo

@@ -1,15 +1,20 @@
 //! Tests on real servers: crashes, standbys, backups and damage. One binary, to link once.
+//!
+//! A test that cannot run everywhere never returns early. It is marked `#[ignore = "needs ..."]`, and
+//! `scripts/test-cluster`, which lists the needs, runs it where it can.
 
-/// Makes two tests of each `fn(checksums: bool)`.
+/// Makes two tests of each `fn(checksums: bool)`, with any attribute that precedes its name.
 macro_rules! with_and_without_checksums {
-    ($($test:ident),+ $(,)?) => {$(
+    ($($(#[$attribute:meta])? $test:ident),+ $(,)?) => {$(
         mod $test {
             #[test]
+            $(#[$attribute])?
             fn with_checksums() {
                 super::$test(true);
             }
 
             #[test]
+            $(#[$attribute])?
             fn without_checksums() {
                 super::$test(false);
             }

@@ -1,20 +1,15 @@
 //! Backup and restore with pgBackRest, which reads pages itself and checks their checksums.
 
-use std::process::Command;
-
-use lab::{Cluster, Install, Run};
+use lab::{Cluster, Run};
 
 use crate::support::{Ledger, Load, cramped_server};
 
-with_and_without_checksums!(full_and_incremental);
-
-/// The first release of pgBackRest 2 that knows each major. It refuses any newer server.
-const FIRST_RELEASE_FOR: [(u32, u32); 4] = [(15, 41), (16, 48), (17, 53), (18, 56)];
+with_and_without_checksums!(
+    #[ignore = "needs a pgBackRest that knows this major"]
+    full_and_incremental
+);
 
 fn full_and_incremental(checksums: bool) {
-    if !knows(Install::from_env().major) {
-        return eprintln!("skipped: this pgBackRest is older than the server");
-    }
     let mut primary = cramped_server(checksums).start();
     let dir = primary.dir().display().to_string();
     let config = primary.write_file(
@@ -65,11 +60,4 @@ pg1-user=postgres
     restored.start();
     restored.wait_for_query("SELECT NOT pg_is_in_recovery()");
     ledger.check(&restored);
-}
-
-fn knows(major: u32) -> bool {
-    let version = Command::new("pgbackrest").arg("version").run();
-    let release: u32 =
-        version.trim().split('.').nth(1).and_then(|it| it.parse().ok()).expect("pgBackRest 2.NN");
-    FIRST_RELEASE_FOR.iter().any(|&(known, since)| known == major && release >= since)
 }

@@ -2,7 +2,7 @@
 
 use lab::{Cluster, Run};
 
-use crate::support::{Ledger, Load, has_library, server};
+use crate::support::{Ledger, Load, server};
 
 fn repack(cluster: &Cluster, table: &str, method: &str) -> Result<String, String> {
     let mut pg_repack = cluster.tool("pg_repack");
@@ -11,10 +11,8 @@ fn repack(cluster: &Cluster, table: &str, method: &str) -> Result<String, String
 }
 
 #[test]
+#[ignore = "needs pg_repack.so"]
 fn a_busy_table_is_repacked_with_its_own_method_and_no_other() {
-    if !has_library("pg_repack") {
-        return;
-    }
     let (mut cluster, method) = (server(true).start(), lab::access_method());
     let ledger = Ledger::create(&cluster);
     cluster.run("CREATE EXTENSION pg_repack");

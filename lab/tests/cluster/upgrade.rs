@@ -51,17 +51,19 @@ fn dump_and_restore() {
 }
 
 #[test]
+#[ignore = "needs LAB_OLD_PG_CONFIG with 15 or later"]
 fn pg_upgrade_by_copying() {
     upgrade(&[], true);
 }
 
 #[test]
+#[ignore = "needs LAB_OLD_PG_CONFIG with 15 or later"]
 fn pg_upgrade_by_linking() {
     upgrade(&["--link"], false);
 }
 
 fn upgrade(options: &[&str], checksums: bool) {
-    let Some(older) = older_install(15) else { return };
+    let older = older_install(15);
     let mut old = server(checksums).install(older).start();
     let (ledger, expected) = fill(&old);
     // 15.20 gives every column an option, pg_attver, that earlier minor releases of later majors refuse.

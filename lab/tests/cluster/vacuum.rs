@@ -285,9 +285,6 @@ fn autovacuum_cleans_and_logs() {
 
 /// With a threshold of a minute, `expire` vacuums until heap has dropped rows that a snapshot needs.
 fn old_snapshot_keeps_its_rows(threshold: &str, expire: impl FnOnce(&mut Session)) {
-    if lab::Install::from_env().major > 16 {
-        return;
-    }
     let (cluster, mut session) = twins(quiet().set("old_snapshot_threshold", threshold), 1000);
     let mut reader = cluster.connect();
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
@@ -298,6 +295,7 @@ fn old_snapshot_keeps_its_rows(threshold: &str, expire: impl FnOnce(&mut Session
 }
 
 #[test]
+#[ignore = "needs PostgreSQL 16 or earlier"]
 fn old_snapshot_threshold_of_zero() {
     old_snapshot_keeps_its_rows("0", |_| {});
 }

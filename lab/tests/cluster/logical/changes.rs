@@ -7,7 +7,6 @@ use lab::Sql;
 use super::server;
 use super::twins::{DATABASES, Twins, count};
 use super::workload::{self, Workload};
-use crate::support::has_library;
 
 const DOCUMENTS: &str = "CREATE TABLE t (id int PRIMARY KEY, n int, body text)";
 
@@ -18,7 +17,7 @@ fn decoded(schema: &str) -> Twins {
 }
 
 #[test]
-fn a_random_workload_gives_heaps_stream_in_every_plugin() {
+fn a_random_workload_gives_heaps_stream_in_cores_plugins() {
     let twins = decoded(workload::SCHEMA);
     twins.run(&[format!(
         "CREATE PUBLICATION everything FOR TABLE {};
@@ -28,15 +27,6 @@ fn a_random_workload_gives_heaps_stream_in_every_plugin() {
         workload::IDENTIFIED.join(", ")
     )]);
     twins.create_slots("pgoutput");
-    let has_wal2json = has_library("wal2json");
-    if has_wal2json {
-        // Recent minor releases load only the plugins that this setting lists.
-        if twins.cluster.value("SELECT current_setting('output_plugin_libraries', true) IS NOT NULL") {
-            twins.cluster.set("output_plugin_libraries", "pgoutput, test_decoding, wal2json");
-            twins.cluster.reload();
-        }
-        twins.create_slots("wal2json");
-    }
     twins.run(&Workload::new(twins.cluster.dir()).queries(200));
 
     let changes = twins.changes();
@@ -48,11 +38,24 @@ fn a_random_workload_gives_heaps_stream_in_every_plugin() {
     ));
     let (all, filtered) = (twins.pgoutput_changes("everything,inserts"), twins.pgoutput_changes("filtered"));
     assert!((1..all.len()).contains(&filtered.len()));
-    if has_wal2json {
-        let json = twins.text_changes("wal2json", "'format-version', '2', 'include-pk', 'on'");
-        let identified = count(&changes, ": UPDATE:") - count(&changes, "anonymous: UPDATE:");
-        assert_eq!(count(&json, r#""action":"U""#), identified);
+}
+
+#[test]
+#[ignore = "needs wal2json.so"]
+fn a_random_workload_gives_heaps_stream_in_wal2json() {
+    let twins = decoded(workload::SCHEMA);
+    // Recent minor releases load only the plugins that this setting lists.
+    if twins.cluster.value("SELECT current_setting('output_plugin_libraries', true) IS NOT NULL") {
+        twins.cluster.set("output_plugin_libraries", "test_decoding, wal2json");
+        twins.cluster.reload();
     }
+    twins.create_slots("wal2json");
+    twins.run(&Workload::new(twins.cluster.dir()).queries(200));
+
+    let changes = twins.changes();
+    let json = twins.text_changes("wal2json", "'format-version', '2', 'include-pk', 'on'");
+    let identified = count(&changes, ": UPDATE:") - count(&changes, "anonymous: UPDATE:");
+    assert_eq!(count(&json, r#""action":"U""#), identified);
 }
 
 #[test]

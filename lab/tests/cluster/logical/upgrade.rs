@@ -8,8 +8,9 @@ use super::workload::{self, Workload};
 use crate::support::older_install;
 
 #[test]
+#[ignore = "needs LAB_OLD_PG_CONFIG with 17 or later"]
 fn a_drained_slot_survives_pg_upgrade() {
-    let Some(older) = older_install(17) else { return };
+    let older = older_install(17);
     let mut old = Twins::on(server().install(older).start(), workload::SCHEMA);
     let mut new = Twins { cluster: server().set("default_table_access_method", "heap").init() };
     let folder = old.cluster.dir().to_owned();

@@ -11,8 +11,6 @@ pub use ledger::Ledger;
 pub use load::Load;
 pub use pause::run_across_checkpoint;
 
-use std::io::Write;
-
 use lab::{Builder, Cluster, Install};
 
 pub const PAGE_SIZE: usize = 8192;
@@ -42,27 +40,7 @@ pub fn restartpoint(standby: &Cluster, primary: &Cluster) {
     standby.run("CHECKPOINT");
 }
 
-/// Whether a third party's library can be tested. `scripts/setup` installs it for Debian's servers.
-pub fn has_library(name: &str) -> bool {
-    let Install { major, pkglibdir, .. } = Install::from_env();
-    let found = pkglibdir.join(format!("{name}.so")).exists();
-    assert!(
-        found || !pkglibdir.ends_with(format!("usr/lib/postgresql/{major}/lib")),
-        "{name} is not installed"
-    );
-    if !found {
-        eprintln!("skipped: this installation has no {name}");
-    }
-    found
-}
-
 /// The first installation to upgrade from whose major is `since` or later.
-pub fn older_install(since: u32) -> Option<Install> {
-    let found = Install::older().into_iter().find(|install| install.major >= since);
-    if found.is_none() {
-        // The test harness would hide the output of `eprintln!`.
-        let note = format!("skipped pg_upgrade: LAB_OLD_PG_CONFIG lists no older stage of {since} or later");
-        writeln!(std::io::stderr(), "{note}").expect("standard error is open");
-    }
-    found
+pub fn older_install(since: u32) -> Install {
+    Install::older().into_iter().find(|install| install.major >= since).expect("LAB_OLD_PG_CONFIG lists one")
 }
