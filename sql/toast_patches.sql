@@ -96,7 +96,7 @@ CALL on_both($$UPDATE @ SET pglz = pglz || '', lz4 = lz4 || ''$$);
 SELECT same_rows('t, pg_column_size(pglz)'), count(*) FILTER (WHERE bytes = 50003) FROM stored('delta');
 SELECT :'lz4' = 'pglz' OR same_rows('pg_column_compression(lz4)');
 
--- Rewrites store every value plain.
+-- ALTER TABLE stores every value plain when it rewrites.
 SELECT edit($$? || '.'$$);
 CALL on_both('ALTER TABLE @ ALTER id TYPE bigint');
 SELECT state(), edit($$? || '.'$$);
@@ -132,24 +132,26 @@ CALL on_both('UPDATE @ SET list[10] = 10');
 SELECT state();
 DROP TABLE pg_temp.delta;
 
--- A value that fits its row when compressed moves out once it has been edited twice, unless its
--- storage is `main`. An unrelated value comes back in.
-CALL create_both('id int PRIMARY KEY, moves text, stays text');
-CALL on_both('ALTER TABLE @ ALTER stays SET STORAGE main');
-CALL on_both('INSERT INTO @ VALUES (1, prose(1, 4000), NULL), (2, NULL, prose(1, 4000))');
+-- A value that fits its row when compressed stays there, however often it is edited, or returns there.
+CALL create_both('id int PRIMARY KEY, body text, main text');
+CALL on_both('ALTER TABLE @ ALTER main SET STORAGE main');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 4000), NULL)');
 CREATE FUNCTION prepend() RETURNS text LANGUAGE sql AS $$
   CHECKPOINT;
-  CALL on_both($q$UPDATE @ SET moves = 'x' || moves, stays = 'x' || stays$q$);
+  CALL on_both($q$UPDATE @ SET body = 'x' || body$q$);
   SELECT state()
 $$;
-SELECT state(), prepend(), prepend(), prepend();
-CALL on_both('UPDATE @ SET moves = prose(2, 4000) WHERE id = 1');
-SELECT state();
+SELECT prepend(), prepend(), prepend();
+CALL on_both('UPDATE @ SET body = prose(1, 4000) || noise(1, 500)');
+CALL on_both('INSERT INTO @ VALUES (2, NULL, prose(2, 16000) || noise(2, 3000))');
+SELECT prepend();
+CALL on_both('UPDATE @ SET body = left(body, -500), main = left(main, -1500)');
+SELECT state(), same_rows('pg_column_size(body), pg_column_size(main)');
 
 -- A variable holds only a pointer, which CLUSTER must leave valid: for a plain value, a patched one, and one
--- that would fit its row again.
+-- whose patched form does not compress.
 CALL create_both('id int PRIMARY KEY, body text');
-CALL on_both('INSERT INTO @ VALUES (1, prose(1, 40000)), (2, prose(2, 40000)), (3, prose(3, 4000))');
+CALL on_both('INSERT INTO @ VALUES (1, prose(1, 40000)), (2, prose(2, 40000)), (3, noise(3, 4000))');
 CALL on_both($$UPDATE @ SET body = 'x' || body WHERE id > 1$$);
 CALL on_both($$UPDATE @ SET body = 'y' || body WHERE id > 1$$);
 CALL on_both($$UPDATE @ SET body = 'z' || body WHERE id > 1$$);
@@ -181,16 +183,30 @@ BEGIN
   SELECT held = body INTO whole FROM twin WHERE id = 2;
 END $$;
 SELECT * FROM held_across_abort();
--- Versions that share a base go on sharing it, and the live one can be edited further.
+-- Versions that share a base get one each, and the live one can be edited further.
 BEGIN;
 CALL on_both($$UPDATE @ SET body = body || '.' WHERE id = 1$$);
 SELECT * FROM held_across_cluster(1);
 COMMIT;
 CALL on_both($$UPDATE @ SET body = body || '!'$$);
 SELECT state(), (SELECT count(*) FROM wal_delta_verify('delta'));
--- In a transaction that has not used the table, no pointer can be held.
-CLUSTER delta;
-SELECT state();
+
+-- A rewrite drops the bytes that an edit removed from a base, also while a variable holds the value.
+CALL create_both('id int PRIMARY KEY, body text');
+CALL on_both($$INSERT INTO @ VALUES (1, 'SECRET' || prose(1, 40000))$$);
+CALL on_both('UPDATE @ SET body = substr(body, 7)');
+CREATE FUNCTION has_secret(OUT has bool) LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format($q$SELECT bool_or(position('SECRET' IN chunk_data) > 0) FROM %s$q$, toast_of('delta')) INTO has;
+END $$;
+SELECT has_secret();
+SELECT * FROM held_across_cluster(1);
+SELECT has_secret(), state(), (SELECT sum(bytes) FROM stored('delta')) - (SELECT sum(bytes) FROM stored('twin'));
+-- With patches off it leaves none.
+SET wal_delta.toast_patches = off;
+SELECT * FROM held_across_cluster(1);
+SELECT state(), same_chunks();
+RESET wal_delta.toast_patches;
 
 -- Over many edits the base is renewed, and the value never takes twice its plain size.
 CALL create_both('id int PRIMARY KEY, body text');

@@ -17,7 +17,6 @@ mod scans;
 mod toast;
 mod vacuum;
 
-use crate::pg::relation::queried;
 use crate::pg::runtime::error::boundary;
 use crate::pg::runtime::shared;
 use crate::settings;
@@ -52,7 +51,6 @@ extern "C-unwind" fn _PG_init() {
     boundary(|| {
         settings::define();
         definitions::watch();
-        queried::watch();
         if shared::is_being_preloaded() {
             shared::request();
             resource_manager::register();

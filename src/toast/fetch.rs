@@ -8,7 +8,7 @@ use std::ops::Range;
 use storage::ids::Tid;
 use storage::row::{Header, Row};
 use storage::toast::patch::{Patch, PatchError};
-use storage::toast::{Chunk, FIRST_PATCH_CHUNK, Fault, Gather, ValuePointer};
+use storage::toast::{Chunk, Fault, Gather, PATCH_CHUNKS, ValuePointer};
 
 /// Why a value cannot be read.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl StoredPatch {
     /// `None` if the value is not stored as a patch.
     pub fn find(index: &ChunkIndex, value_id: u32) -> Result<Option<StoredPatch>, Fault> {
         let mut patch = StoredPatch::default();
-        index.scan(value_id, Some(FIRST_PATCH_CHUNK..=i32::MAX), |tid, row| {
+        index.scan(value_id, Some(PATCH_CHUNKS), |tid, row| {
             Chunk::parse(row).map(|chunk| patch.add(tid, row, chunk))
         })?;
         Ok(patch.if_any())
@@ -154,25 +154,8 @@ fn read_span(index: &ChunkIndex, value: ValuePointer, span: Range<usize>) -> Res
     stored.decompress(prefix).filter(|contents| contents.data().len() == span.end).ok_or(Fault::Compression)
 }
 
-/// A value's chunks as they are stored: those of its patch, if any, and those of its base or of itself.
-pub struct StoredForm {
-    pub patch: Option<Vec<u8>>,
-    pub plain_id: u32,
-    pub plain: Varlena<'static>,
-}
-
-impl StoredForm {
-    pub fn read(index: &ChunkIndex, value: ValuePointer) -> Result<StoredForm, Unreadable> {
-        let patch = StoredPatch::find(index, value.value_id)?.map(|stored| stored.bytes);
-        let base = patch.as_deref().map(Patch::parse).transpose()?.map(|patch| patch.base());
-        let source = base.unwrap_or(value);
-        let plain = read_stored(index, source, 0..source.stored_len(), source.method().is_some())
-            .map_err(|fault| Unreadable { fault, base: base.map(|base| base.value_id) })?;
-        Ok(StoredForm { patch, plain_id: source.value_id, plain })
-    }
-}
-
-fn read_stored(
+/// Part of the chunks of a value that is not a patch, as they are stored.
+pub fn read_stored(
     index: &ChunkIndex,
     value: ValuePointer,
     range: Range<usize>,

@@ -15,8 +15,9 @@ use crate::pg::relation::Relation;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use storage::ids::CommandId;
+use storage::row::columns::EXTERNAL_SIZE;
 use storage::row::{Row, info};
-use storage::toast::{self, CHUNK_ROW_LEN};
+use storage::toast::{self, CHUNK_ROW_LEN, Pointer};
 use store::Store;
 
 /// Whether a table can have a row that is too wide to be stored as it is.
@@ -36,15 +37,12 @@ pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool
 /// The usual update of a row with large values: it leaves them alone.
 #[inline(never)]
 fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bool {
+    let Some(spare) = relation.toast_target().checked_sub(new.bytes().len()) else { return false };
     let externals =
         |row| toast::varlenas(row, relation.layouts()).map(|value| value.filter(|bytes| bytes[0] == 1));
-    new.bytes().len() <= relation.toast_target() && externals(new).eq(externals(old))
-}
-
-/// Copies a row's out-of-line values, unchanged, to the TOAST table that a rewrite is filling.
-pub fn carry_over_values(writer: &Writer, row: Row<'_>, options: &InsertOptions) {
-    let store = Store::open(writer.relation, options);
-    toast::pointers(row, writer.relation.layouts()).for_each(|(_, pointer)| store.carry_over(pointer));
+    let stays =
+        |bytes| Pointer::parse(bytes).is_some_and(|it| !it.value.may_belong_in(spare + EXTERNAL_SIZE));
+    externals(new).zip(externals(old)).all(|(new, old)| new == old && new.is_none_or(stays))
 }
 
 /// Deletes a row's out-of-line values, or takes them back with their speculative insertion.

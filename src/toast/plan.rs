@@ -1,6 +1,6 @@
 //! Deciding which values of a row to compress, move out, patch or delete.
 
-use super::revise::{self, Revision};
+use super::revise::{self, Offer, Revision};
 use super::store::Store;
 use crate::counters::{self, Event};
 use crate::pg::relation::Relation;
@@ -17,7 +17,6 @@ use storage::toast::{self, Pointer, ValuePointer};
 pub struct Plan<'a> {
     relation: Relation,
     header: Header,
-    old: Option<Row<'a>>,
     fields: Fields<'a>,
     /// One for each column.
     columns: Vec<Column<'a>>,
@@ -27,10 +26,14 @@ pub struct Plan<'a> {
 struct Column<'a> {
     /// The old version's value, unless the new version keeps it.
     old: Option<Pointer>,
+    /// The old version's value, if the new version keeps it.
+    kept: Option<Pointer>,
     /// Where the new value was fetched from.
     origin: Option<Pointer>,
     /// Compressing the value has been considered.
     tried: bool,
+    /// How to store the value by means of the old one, should it leave the row.
+    offer: Option<Offer>,
     outcome: Outcome<'a>,
 }
 
@@ -47,7 +50,7 @@ enum Outcome<'a> {
 pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
     let relation = writer.relation;
     let columns = relation.layouts().map(|_| Column::default()).collect();
-    let mut plan = Plan { relation, header: new.header(), old, fields: Fields::of(relation, new), columns };
+    let mut plan = Plan { relation, header: new.header(), fields: Fields::of(relation, new), columns };
     for (index, pointer) in old.into_iter().flat_map(|old| toast::pointers(old, relation.layouts())) {
         plan.columns[index].old = Some(pointer);
     }
@@ -57,7 +60,7 @@ pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a>
     let (ordinary, main) = ([Storage::Extended, Storage::External], [Storage::Main]);
     while let Some(index) = plan.largest(target, &ordinary, true) {
         // A value that alone overfills the row goes at once, which may spare the others compression.
-        if plan.shrink(index) && can_move {
+        if !plan.shrink(index, target) && can_move {
             plan.move_out(index);
         }
     }
@@ -65,10 +68,16 @@ pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a>
         plan.move_out(index);
     }
     while let Some(index) = plan.largest(target, &main, true) {
-        plan.shrink(index);
+        plan.shrink(index, MAX_ROW_SIZE);
     }
     while can_move && let Some(index) = plan.largest(MAX_ROW_SIZE, &main, false) {
         plan.move_out(index);
+    }
+    if let Some(old) = old {
+        (0..plan.columns.len()).for_each(|index| plan.bring_back(index, old));
+    }
+    if plan.fields.row_len() > MAX_ROW_SIZE {
+        (0..plan.columns.len()).for_each(|index| plan.compress_again(index));
     }
     plan
 }
@@ -78,7 +87,8 @@ impl Plan<'_> {
     fn take_in(&mut self, index: usize) {
         let Some(value) = self.fields.get(index).filter(|value| value.is_external()) else { return };
         let (column, pointer) = (&mut self.columns[index], Pointer::parse(value.bytes()));
-        if column.old.take_if(|old| Some(*old) == pointer).is_none() {
+        column.kept = column.old.take_if(|old| Some(*old) == pointer);
+        if column.kept.is_none() {
             column.origin = pointer;
             let is_plain = self.fields.policy(index).0 == Storage::Plain;
             self.fields.replace(index, if is_plain { value.expand() } else { value.fetch() });
@@ -106,50 +116,81 @@ impl Plan<'_> {
             .max_by_key(|&index| self.size(index))
     }
 
-    /// A value that can be patched is never compressed, which is most of what a patch saves in time.
-    /// Returns whether the value should be moved out even if the row would fit.
-    fn shrink(&mut self, index: usize) -> bool {
+    /// Returns whether the value, if it is still in the row, would by itself fit one of `limit` bytes.
+    ///
+    /// One that can be patched, and is sure not to fit, is never compressed. That is most of what a patch
+    /// saves in time.
+    fn shrink(&mut self, index: usize, limit: usize) -> bool {
         let (storage, method) = self.fields.policy(index);
-        if self.revise(index) {
-            return false;
+        let room = limit.saturating_sub(self.fields.header_len());
+        self.compare(index);
+        if self.columns[index].offer.as_ref().is_some_and(|offer| offer.least_plain_len > room) {
+            self.move_out(index);
+            return true;
         }
-        let room = self.relation.toast_target().saturating_sub(self.fields.header_len());
         let value = self.fields.get(index).filter(|_| storage != Storage::External);
-        let Some(compressed) = value.and_then(|value| value.compress(method)) else {
-            return self.size(index) > room;
-        };
-        let plain = self.fields.replace(index, compressed);
-        self.size(index) > room || storage == Storage::Extended && self.is_better_outside(index, &plain)
-    }
-
-    fn is_better_outside(&self, index: usize, plain: &Varlena<'_>) -> bool {
-        let versions = self.old.zip(self.fields.get(index)).filter(|_| revise::is_allowed(self.relation));
-        versions.is_some_and(|(old, compressed)| {
-            revise::is_better_outside(self.relation, old, index, plain, compressed)
-        })
+        if let Some(compressed) = value.and_then(|value| value.compress(method)) {
+            self.fields.replace(index, compressed);
+        }
+        self.size(index) <= room
     }
 
     fn move_out(&mut self, index: usize) {
-        if !self.revise(index) {
+        self.compare(index);
+        let column = &mut self.columns[index];
+        if let Some(offer) = column.offer.take()
+            && let Some(old) = column.old.take()
+        {
+            column.outcome = Outcome::Revised(offer.revision);
+            self.fields.replace(index, Varlena::pointer_to(old));
+        } else {
             let placeholder = Pointer { value: ValuePointer::uncompressed(0, 0), table: 0 };
-            let value = self.fields.replace(index, Varlena::pointer_to(placeholder));
-            self.columns[index].outcome = Outcome::MovedOut(value);
+            column.outcome = Outcome::MovedOut(self.fields.replace(index, Varlena::pointer_to(placeholder)));
         }
     }
 
-    /// Tries, once, to store a value by way of the old one.
-    fn revise(&mut self, index: usize) -> bool {
+    /// Looks, once, for a way to store a value by means of the old one.
+    fn compare(&mut self, index: usize) {
         let column = &mut self.columns[index];
         if !std::mem::replace(&mut column.tried, true)
             && let (Some(old), Some(new)) = (column.old, self.fields.get(index))
             && revise::is_allowed(self.relation)
-            && let Some(revision) = revise::revise(self.relation, old.value, new, self.fields.policy(index))
         {
-            (column.old, column.outcome) = (None, Outcome::Revised(revision));
-            self.fields.replace(index, Varlena::pointer_to(old));
-            return true;
+            column.offer = revise::revise(self.relation, old.value, new, self.fields.policy(index));
         }
-        false
+    }
+
+    /// Version 1.0 moved values out that heap keeps in their row, compressed. Such a value fits both the `old`
+    /// version and the new one. Any other is marked where that is possible, so that it is not looked at again.
+    fn bring_back(&mut self, index: usize, old: Row<'_>) {
+        let Some(kept) = self.columns[index].kept else { return };
+        let len = self.fields.row_len().max(old.bytes().len());
+        let room = (self.relation.toast_target() + EXTERNAL_SIZE).saturating_sub(len);
+        if !kept.value.may_belong_in(room) {
+            return;
+        }
+        let (_, method) = self.fields.policy(index);
+        if revise::may_have_moved_values(&old.header())
+            && let Some(value) = revise::for_its_row(self.relation, kept.value, method, room)
+        {
+            self.fields.replace(index, value);
+            self.columns[index].old = Some(kept);
+        } else if kept.value.method().is_none() {
+            let value = ValuePointer::uncompressed(kept.value.value_id, kept.value.data_len());
+            self.fields.replace(index, Varlena::pointer_to(Pointer { value, ..kept }));
+        }
+    }
+
+    /// The last resort for such a value in a column whose storage has since become `plain`.
+    fn compress_again(&mut self, index: usize) {
+        let (storage, method) = self.fields.policy(index);
+        if storage == Storage::Plain
+            && self.columns[index].origin.is_some()
+            && let Some(compressed) = self.fields.get(index).and_then(|value| value.compress(method))
+            && compressed.bytes().len() <= self.relation.toast_target()
+        {
+            self.fields.replace(index, compressed);
+        }
     }
 
     /// Whether carrying it out changes the TOAST table, so that the old row must be locked first.
@@ -195,7 +236,7 @@ impl Column<'_> {
         }
         let value = match &self.outcome {
             Outcome::InRow | Outcome::Revised(Revision::Same) => return None,
-            Outcome::MovedOut(value) => value.describe(store.add(value.data(), self.origin)),
+            Outcome::MovedOut(value) => store.add(value, self.origin),
             Outcome::Revised(Revision::Patch { stored, result_len, predecessor }) => {
                 ValuePointer::uncompressed(store.add_patch(stored, predecessor), *result_len)
             }

@@ -9,13 +9,20 @@ use crate::pg::tuple::varlena::{Compression, Storage, Varlena};
 use crate::settings;
 use crate::wal::{epoch, logical};
 use storage::ids::Tid;
-use storage::row::{Header, Row, info};
+use storage::row::{Header, info};
+use storage::toast::ValuePointer;
 use storage::toast::patch::{self, Patch};
 use storage::toast::rebase;
-use storage::toast::{self, Pointer, ValuePointer};
 
 /// Longer values are stored plain, since comparing takes memory for several copies.
 const MAX_LEN: usize = 128 << 20;
+
+/// A way to store a new value by means of the old one.
+pub struct Offer {
+    pub revision: Revision,
+    /// The value is unlikely to compress to less.
+    pub least_plain_len: usize,
+}
 
 pub enum Revision {
     /// The old pointer serves.
@@ -40,7 +47,7 @@ pub fn revise(
     old: ValuePointer,
     new: &Varlena<'_>,
     policy: (Storage, Compression),
-) -> Option<Revision> {
+) -> Option<Offer> {
     let new_len = new.contents_len();
     if new_len > MAX_LEN || !is_comparable(old) {
         return None;
@@ -62,47 +69,39 @@ pub fn revise(
     let expanded = new.is_compressed().then(|| new.expand());
     let (base, target) = (base.data(), expanded.as_ref().map_or(new.data(), Varlena::data));
     if old_patch.map_or_else(|| base == target, |patch| yields(&patch, base, target)) {
-        return Some(Revision::Same);
+        let least_plain_len = old_patch.map_or(old.stored_len(), |patch| patch.least_plain_len());
+        return Some(Offer { revision: Revision::Same, least_plain_len });
     }
     let fresh = stored.as_ref().is_some_and(|stored| is_fresh(&stored.header));
     let predecessor = old_patch.map(|patch| patch.as_predecessor(fresh));
-    Some(Revision::Patch {
-        stored: patch::make(pointer, base, target, predecessor)?,
-        result_len: target.len(),
-        predecessor: stored.map(|stored| stored.tids).unwrap_or_default(),
-    })
+    let patch = patch::make(pointer, base, target, predecessor)?;
+    let least_plain_len = Patch::parse(&patch).ok()?.least_plain_len();
+    let predecessor = stored.map(|stored| stored.tids).unwrap_or_default();
+    let revision = Revision::Patch { stored: patch, result_len: target.len(), predecessor };
+    Some(Offer { revision, least_plain_len })
 }
 
-/// Whether a value that would fit its row once compressed had better become a base. Compression spreads
-/// a small edit over the rest of the value, and after a checkpoint the row is logged whole.
-///
-/// Reading is slower out of line, so a row's first update moves nothing: it may be the only one.
-pub fn is_better_outside(
+/// Version 1.0 moved values only in updates, and a fresh row was written since this server started.
+pub fn may_have_moved_values(row: &Header) -> bool {
+    row.has(info::UPDATED) && !epoch::current().is_fresh(row)
+}
+
+/// A value that version 1.0 moved out of its row, compressed as heap would have it there, if that takes at
+/// most `room` bytes. A damaged value is left where it is.
+pub fn for_its_row(
     relation: Relation,
-    old_row: Row<'_>,
-    column: usize,
-    new: &Varlena<'_>,
-    compressed: &Varlena<'_>,
-) -> bool {
-    let header = old_row.header();
-    if !header.has(info::UPDATED) || !relation.needs_wal() {
-        return false;
-    }
-    let Some(old) = toast::varlenas(old_row, relation.layouts()).nth(column).flatten() else { return false };
-    let whole = compressed.bytes();
-    let delta = is_fresh(&header).then(|| patch::diff(old, whole, whole.len())).flatten();
-    rebase::longest_edit_to_move_out(delta.map_or(whole.len(), |delta| delta.len())).is_some_and(|limit| {
-        contents(relation, old).is_some_and(|old| patch::diff(old.data(), new.data(), limit).is_some())
-    })
-}
-
-/// Of a value that is compressed or out of line.
-fn contents(relation: Relation, value: &[u8]) -> Option<Varlena<'static>> {
-    let Some(Pointer { value, .. }) = Pointer::parse(value) else {
-        return Varlena::if_compressed(value)?.decompress(None);
-    };
+    value: ValuePointer,
+    method: Compression,
+    room: usize,
+) -> Option<Varlena<'static>> {
     let table = is_comparable(value).then(|| open_toast_table(relation, sys::AccessShareLock))?;
-    fetch::read(&ChunkIndex::for_reading(table.relation()), value).ok()
+    let index = ChunkIndex::for_reading(table.relation());
+    if value.method().is_some() {
+        return fetch::read_stored(&index, value, 0..value.stored_len(), true).ok();
+    }
+    let stored = StoredPatch::find(&index, value.value_id).ok()??;
+    Patch::parse(&stored.bytes).ok().filter(|patch| patch.least_plain_len() <= room)?;
+    fetch::read(&index, value).ok()?.compress(method).filter(|value| value.bytes().len() <= room)
 }
 
 fn is_comparable(old: ValuePointer) -> bool {

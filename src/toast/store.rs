@@ -1,24 +1,27 @@
 //! Writing and deleting the chunks of values.
 
-use super::fetch::{StoredForm, StoredPatch};
+use super::fetch::StoredPatch;
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
 use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
 use crate::pg::runtime::stats;
 use crate::pg::sys;
+use crate::pg::tuple::varlena::Varlena;
 use crate::pg::xact::Xacts;
+use crate::settings;
 use crate::table::insert::InsertOptions;
 use crate::table::replace::Replacement;
 use crate::table::writer::{Deletion, Writer};
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use storage::ids::Tid;
 use storage::mvcc::visibility::{Hints, Judge};
 use storage::mvcc::xact::Fate;
 use storage::page::space::Reserve;
 use storage::row::{Row, Xmax};
-use storage::toast::patch::Patch;
-use storage::toast::{CHUNK_ROW_LEN, Chunk, FIRST_PATCH_CHUNK, Pointer};
+use storage::toast::patch::{self, Patch};
+use storage::toast::{CHUNK_ROW_LEN, Chunk, FIRST_PATCH_CHUNK, PATCH_CHUNKS, Pointer, ValuePointer};
 
 /// How many chunk rows are built at a time. It is a whole number of pages.
 const BATCH: usize = 32;
@@ -64,32 +67,44 @@ impl Store {
         self.inherited.unwrap_or(self.writer.relation.oid()).into()
     }
 
-    /// Stores a value as it is, and returns its ID. In a rewrite a value keeps the ID of its `origin`,
-    /// so that the versions of a row that share it go on doing so.
-    pub fn add(&self, stored: &[u8], origin: Option<Pointer>) -> u32 {
-        let kept = origin.filter(|origin| Some(origin.table.into()) == self.inherited);
-        let value_id = kept.map_or_else(|| self.new_value_id(), |origin| origin.value.value_id);
-        if kept.is_none() || !self.index.has_value(value_id) {
-            self.insert(Chunk::split(value_id, 0, stored));
+    /// Stores a value as it is. In a rewrite it keeps the ID of its `origin`, which other versions of its row
+    /// share, and which a variable in any session may still hold.
+    pub fn add(&self, value: &Varlena<'_>, origin: Option<Pointer>) -> ValuePointer {
+        let Some(origin) = origin.filter(|origin| Some(origin.table.into()) == self.inherited) else {
+            return self.add_as(self.new_value_id(), value);
+        };
+        let value_id = origin.value.value_id;
+        if self.index.has_value(value_id) {
+            let deleted = |stored: &StoredPatch| stored.header.xmax() != Xmax::NONE;
+            let forward = StoredPatch::find(&self.index, value_id).ok().flatten().filter(deleted);
+            let base = forward.and_then(|stored| Some(Patch::parse(&stored.bytes).ok()?.base()));
+            base.unwrap_or(origin.value)
+        } else if value.is_compressed() == origin.value.method().is_some() {
+            self.add_as(value_id, value)
+        } else {
+            self.add_behind(value_id, value)
         }
-        value_id
     }
 
-    /// In a rewrite: copies a value as it is stored, with its base, so that `pointer` stays valid.
-    pub fn carry_over(&self, pointer: Pointer) {
-        let value_id = pointer.value.value_id;
-        if self.index.has_value(value_id) {
-            return;
+    fn add_as(&self, value_id: u32, value: &Varlena<'_>) -> ValuePointer {
+        self.insert(Chunk::split(value_id, 0, value.data()));
+        value.describe(value_id)
+    }
+
+    /// An ID keeps its form for good: pointers to `value_id` describe uncompressed bytes. So the compressed
+    /// value becomes a base, and the ID goes to a patch that changes nothing.
+    ///
+    /// A value that was patched stays so. The row of any other points to the base, as on heap, and the patch is
+    /// deleted at once: it lasts for as long as a snapshot from before the rewrite does.
+    fn add_behind(&self, value_id: u32, compressed: &Varlena<'_>) -> ValuePointer {
+        let base = self.add_as(self.new_value_id(), compressed);
+        let patch = patch::identity(base, compressed.expand().data()).expect("the base is this value");
+        self.insert(Chunk::split(value_id, FIRST_PATCH_CHUNK, &patch));
+        if settings::TOAST_PATCHES.get() && self.in_old_table(value_id, Some(PATCH_CHUNKS)) {
+            return ValuePointer::uncompressed(value_id, base.data_len());
         }
-        let old_table = OpenTable::open(self.table_oid().into(), sys::AccessShareLock);
-        let stored = StoredForm::read(&ChunkIndex::for_reading(old_table.relation()), pointer.value)
-            .unwrap_or_else(|unreadable| unreadable.raise(old_table.relation(), value_id));
-        if !self.index.has_value(stored.plain_id) {
-            self.insert(Chunk::split(stored.plain_id, 0, stored.plain.data()));
-        }
-        if let Some(patch) = &stored.patch {
-            self.insert(Chunk::split(value_id, FIRST_PATCH_CHUNK, patch));
-        }
+        self.delete_chunks(value_id, false);
+        base
     }
 
     /// Stores a patch and returns its ID. Each chunk is an update of the predecessor's chunk in the same
@@ -135,15 +150,20 @@ impl Store {
 
     /// In a rewrite, an ID is also taken if a value that is yet to be carried over has it.
     fn new_value_id(&self) -> u32 {
-        let Some(inherited) = self.inherited else { return self.index.new_value_id() };
-        let old_table = OpenTable::open(inherited, sys::AccessShareLock);
-        let old_index = ChunkIndex::for_reading(old_table.relation());
         loop {
             let value_id = self.index.new_value_id();
-            if !old_index.has_value(value_id) {
+            if !self.in_old_table(value_id, None) {
                 return value_id;
             }
         }
+    }
+
+    /// Whether this is a rewrite, and the table that it replaces has any such chunk.
+    fn in_old_table(&self, value_id: u32, numbers: Option<RangeInclusive<i32>>) -> bool {
+        self.inherited.is_some_and(|oid| {
+            let table = OpenTable::open(oid, sys::AccessShareLock);
+            ChunkIndex::for_reading(table.relation()).scan(value_id, numbers, |_, _| Err(())).is_err()
+        })
     }
 
     fn insert<'a>(&self, mut chunks: impl Iterator<Item = Chunk<'a>>) {

@@ -3,14 +3,13 @@
 use crate::pg::maintain::rewrite::BulkLoad;
 use crate::pg::relation::Relation;
 use crate::pg::relation::files;
-use crate::pg::relation::queried;
 use crate::pg::tuple::varlena::Fields;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use crate::toast;
 use storage::ids::{Block, Tid};
 use storage::page::PAGE_SIZE;
-use storage::row::{HEADER_SIZE, Row, info};
+use storage::row::{HEADER_SIZE, Row};
 use storage::upkeep::rewrite::Carried;
 
 /// A page that two batches share takes two records.
@@ -19,8 +18,6 @@ const SIZE: usize = 16 * PAGE_SIZE;
 pub struct Batch {
     old: Relation,
     has_dropped_columns: bool,
-    /// A variable of this transaction may hold a pointer to a value, so each keeps its stored form.
-    keeps_pointers: bool,
     writer: Writer,
     load: BulkLoad,
     bytes: Vec<u8>,
@@ -34,8 +31,6 @@ impl Batch {
         Batch {
             old,
             has_dropped_columns: old.has_dropped_columns(),
-            keeps_pointers: writer.relation.inherited_toast_table().is_some()
-                && queried::may_have_been_queried(old),
             writer,
             load: BulkLoad::begin(),
             bytes: Vec::new(),
@@ -70,13 +65,8 @@ impl Batch {
         let formed = (self.has_dropped_columns || lacks_columns)
             .then(|| Fields::of(self.old, row).without_dropped().to_tuple());
         let row = formed.as_ref().map_or(row, |tuple| tuple.row());
-        let kept = (self.keeps_pointers && row.header().has(info::HAS_EXTERNAL)).then_some(row);
-        if kept.is_some() {
-            toast::carry_over_values(&self.writer, row, &self.options());
-        }
-        // The toaster leaves alone the pointers that a row shares with its old version.
-        let toasted = toast::is_needed(self.writer.relation, row, kept)
-            .then(|| toast::plan(&self.writer, row, kept).carry_out(&self.options()));
+        let toasted = toast::is_needed(self.writer.relation, row, None)
+            .then(|| toast::plan(&self.writer, row, None).carry_out(&self.options()));
         let row = toasted.as_ref().map_or(row, |tuple| tuple.row());
 
         let mut header = [0; HEADER_SIZE];

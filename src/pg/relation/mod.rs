@@ -5,7 +5,6 @@ pub mod definition;
 pub(in crate::pg) mod descriptor;
 pub mod files;
 pub mod identity;
-pub mod queried;
 pub mod repack;
 pub mod toast;
 

@@ -55,16 +55,6 @@ impl Varlena<'static> {
         }
     }
 
-    /// A copy of a value from a row, if that is a compressed one.
-    pub fn if_compressed(bytes: &[u8]) -> Option<Varlena<'static>> {
-        let (header, data) = bytes.split_first_chunk::<VARLENA_HEADER_LEN>()?;
-        (u32::from(header[0]) & 3 == COMPRESSED && data.len() >= size_of::<u32>()).then(|| {
-            let mut copy = Varlena::zeroed(data.len(), true);
-            copy.data_mut().copy_from_slice(data);
-            copy
-        })
-    }
-
     pub fn pointer_to(pointer: Pointer) -> Varlena<'static> {
         let bytes = pointer.to_bytes();
         // SAFETY: the bytes are a varlena, and the memory has their size.

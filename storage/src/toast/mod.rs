@@ -15,9 +15,13 @@ pub const CHUNK_LEN: usize = 1996;
 pub const CHUNK_ROW_LEN: usize = aligned(HEADER_SIZE) + 8 + VARLENA_HEADER_LEN + CHUNK_LEN;
 /// The `chunk_seq` of a patch's first chunk. No plain value has nearly so many.
 pub const FIRST_PATCH_CHUNK: i32 = 1 << 30;
+pub const PATCH_CHUNKS: RangeInclusive<i32> = FIRST_PATCH_CHUNK..=i32::MAX;
 pub const VARLENA_HEADER_LEN: usize = 4;
 /// The bits of `va_extinfo` below the compression method.
 const STORED_LEN_BITS: u32 = 30;
+/// In the pointer to an uncompressed value, whose method bits core ignores: the value is known to belong
+/// out of line. Version 1.0 never set it.
+const SETTLED: u32 = 1 << STORED_LEN_BITS;
 
 const _: () = assert!(PAGE_HEADER_SIZE + 4 * (LINE_SIZE + CHUNK_ROW_LEN) <= SPECIAL);
 
@@ -35,7 +39,7 @@ pub struct ValuePointer {
 impl ValuePointer {
     /// For a value that is read back uncompressed, be it stored so or as a patch.
     pub fn uncompressed(value_id: u32, len: usize) -> ValuePointer {
-        ValuePointer { value_id, raw_size: (len + VARLENA_HEADER_LEN) as u32, ext_info: len as u32 }
+        ValuePointer { value_id, raw_size: (len + VARLENA_HEADER_LEN) as u32, ext_info: SETTLED | len as u32 }
     }
 
     /// For the contents of a compressed varlena, which start with its raw length and its method.
@@ -64,6 +68,15 @@ impl ValuePointer {
     /// Core's ID of the compression method, if the value is compressed.
     pub fn method(self) -> Option<u32> {
         (self.stored_len() < self.data_len()).then_some(self.ext_info >> STORED_LEN_BITS)
+    }
+
+    /// Whether the value may be one that version 1.0 moved out of a row with `room` bytes for it.
+    /// The pointer to a patch does not tell how well the value compresses.
+    pub fn may_belong_in(self, room: usize) -> bool {
+        match self.method() {
+            Some(_) => VARLENA_HEADER_LEN + self.stored_len() <= room,
+            None => self.ext_info & SETTLED == 0,
+        }
     }
 }
 

@@ -10,9 +10,6 @@ use crate::toast::CHUNK_LEN;
 /// prune, and what an edit pushes into it from the chunk before.
 const CHUNK_COST: usize = 240;
 
-/// The WAL of a patched update, apart from the edit: the row's lock, the chunk's update and its index entry.
-const PATCH_COST: usize = 300;
-
 /// The patch that the old version of the value is stored as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Predecessor {
@@ -41,12 +38,6 @@ pub fn allowance(base_stored_len: usize, predecessor: Option<Predecessor>) -> Op
     // A longer patch would save little now, and its rent would force a new base within a few updates.
     let max_len = base_stored_len / 2;
     (rent_paid < price).then_some(Allowance { max_len, rent_paid: u32::try_from(rent_paid).ok()? })
-}
-
-/// For a value that is compressed within its row, where an update logs `logged` bytes of it: the longest edit
-/// for which a patch would cost no more than half of that.
-pub fn longest_edit_to_move_out(logged: usize) -> Option<usize> {
-    (logged / 2).checked_sub(PATCH_COST)
 }
 
 fn rent(patch: Predecessor) -> usize {

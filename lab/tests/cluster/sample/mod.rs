@@ -6,6 +6,7 @@
 //! PG_CONFIG=$(make stage) cargo test --profile checked -p lab --test cluster -- --ignored write_sample
 //! ```
 
+mod moved;
 mod segment;
 
 use std::collections::BTreeSet;

@@ -61,6 +61,11 @@ pub fn make(
     Patch::new(pointer, base, target.len(), allowance.rent_paid, &delta).ok().map(|patch| patch.encode())
 }
 
+/// The patch that changes nothing in `base`, the value that `pointer` names.
+pub fn identity(pointer: ValuePointer, base: &[u8]) -> Result<Vec<u8>, PatchError> {
+    Patch::new(pointer, base, base.len(), 0, &[]).map(|patch| patch.encode())
+}
+
 fn after_version(stored: &[u8]) -> Result<&[u8], PatchError> {
     match stored.split_first() {
         Some((&VERSION, rest)) => Ok(rest),
@@ -137,6 +142,12 @@ impl<'a> Patch<'a> {
 
     pub fn result_len(&self) -> usize {
         self.result_len as usize
+    }
+
+    /// The fewest bytes that the result is likely to take if it is stored plain.
+    pub fn least_plain_len(&self) -> usize {
+        let dropped = delta::unused_source(self.delta, self.base.data_len(), self.result_len());
+        self.base.stored_len().saturating_sub(dropped.unwrap_or_default())
     }
 
     /// This patch, as the predecessor of the next.
