@@ -126,8 +126,18 @@ endef
 .PHONY: stage stage-release
 stage:
 	$(call stage,checked)
+	@$(MAKE) -s $(CALLER)_plt.so $(CALLER)_got.so >&2
 stage-release:
 	$(call stage,release)
+
+# The tests' stand-in for another extension, with writable imports and with read-only ones.
+CALLER = $(abspath $(STAGE))/checked$(pkglibdir)/heap_caller
+CALLER_SOURCE = lab/tests/cluster/extensions/heap_caller.c
+CALLER_FLAGS = -D_GNU_SOURCE -Wall -Werror -isystem '$(includedir_server)' -isystem '$(includedir)'
+$(CALLER)_plt.so: BINDING = -Wl,-z,lazy
+$(CALLER)_got.so: BINDING = -fno-plt -Wl,-z,relro,-z,now
+$(CALLER)_%.so: $(CALLER_SOURCE) $(HEADER_STUB)
+	cc -shared -fPIC $(CALLER_FLAGS) $(BINDING) -o '$@' $<
 
 # ---- Tests, lints and the demo ----
 
@@ -185,6 +195,7 @@ lint: lint-major
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	@# Nothing is linked, so naming any library spares compiling libFuzzer.
 	CUSTOM_LIBFUZZER_PATH=unused/libfuzzer.a $(CARGO) clippy --manifest-path fuzz/Cargo.toml --all-targets -- -D warnings
+	clang-tidy --quiet --warnings-as-errors='*' $(CALLER_SOURCE) -- $(CALLER_FLAGS)
 	shellcheck .ci/run scripts/*
 
 # Both with and without the test-only code, since each can leave something of the other unused.

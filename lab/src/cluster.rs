@@ -187,6 +187,14 @@ impl Cluster {
         self.postmaster.take().expect("the server is running").kill_tree();
     }
 
+    /// Lets slots use a third party's output plugin, which recent minor releases must be told of.
+    pub fn allow_output_plugin(&self, name: &str) {
+        if self.value("SELECT current_setting('output_plugin_libraries', true) IS NOT NULL") {
+            self.set("output_plugin_libraries", &format!("pgoutput, test_decoding, {name}"));
+            self.reload();
+        }
+    }
+
     /// Rereads the configuration, and waits until new connections have it.
     pub fn reload(&self) {
         let loaded_at = || self.value::<String>("SELECT pg_conf_load_time()::text");

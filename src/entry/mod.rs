@@ -7,6 +7,7 @@ mod chosen_pages;
 mod definitions;
 mod fetches;
 mod files;
+mod heap_guards;
 mod indexes;
 mod inspect;
 mod repair;
@@ -51,6 +52,7 @@ extern "C-unwind" fn _PG_init() {
     boundary(|| {
         settings::define();
         definitions::watch();
+        heap_guards::install();
         if shared::is_being_preloaded() {
             shared::request();
             resource_manager::register();

@@ -2,6 +2,7 @@
 
 use super::range;
 use crate::counters::{self, Counter, Event};
+use crate::pg::runtime::imports;
 use crate::pg::runtime::shared;
 use crate::pg::runtime::small_writes;
 use crate::pg::sql::function::{Rows, Value};
@@ -47,6 +48,7 @@ pub fn list(rows: &mut Rows) {
         ("settings", savings_turned_off()),
         ("checksums", checksums()),
         ("small_writes", small_writes()),
+        ("heap_guards", heap_guards()),
         ("repaired_pages", repaired_pages()),
         ("partitions", partitions()),
         ("needed_by_tables", tables()),
@@ -141,6 +143,16 @@ fn small_writes() -> Finding {
         None => note(
             "wal_delta_writes.so is not loaded; it is optional",
             "Add it to the server's LD_PRELOAD to write fewer bytes per commit.",
+        ),
+    }
+}
+
+fn heap_guards() -> Finding {
+    match imports::unbound_files().join(", ") {
+        files if files.is_empty() => ok("other libraries' calls of heap's functions are guarded"),
+        files => warning(
+            format!("calls of heap's functions are not guarded in: {files}"),
+            "Keep the tables that these change on heap. A library is guarded if it is in shared_preload_libraries.",
         ),
     }
 }

@@ -13,6 +13,10 @@ pub fn raise(relation: Relation, block: Block, damage: Damage) -> ! {
         Damage::Version(version) if version > page::VERSION => {
             "Upgrade the wal_delta library on this server."
         }
+        Damage::Magic(_) => {
+            "If a loader wrote heap pages to the table's file, drop them with wal_delta_discard() and load with \
+             COPY. Otherwise restore from a backup, or drop what wal_delta_verify() finds in the same way."
+        }
         _ => {
             "Restore from a backup, or use wal_delta_verify() and wal_delta_discard() to drop what is damaged."
         }

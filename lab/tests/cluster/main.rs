@@ -27,6 +27,7 @@ mod checkpoint_race;
 mod crash;
 mod damage;
 mod differential;
+mod extensions;
 mod failover;
 mod interruption;
 mod large_values;

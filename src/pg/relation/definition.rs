@@ -1,6 +1,6 @@
 //! Hearing of a table's definition as it is made or changed.
 
-use crate::pg::relation::OpenTable;
+use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::runtime::error::protect;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::sys;
@@ -29,6 +29,12 @@ pub unsafe fn pass_on(
     if let Some(earlier) = EARLIER_HOOK.get() {
         // SAFETY: by the caller's promise.
         unsafe { protect(|| earlier(access, class, object, column, argument)) };
+    }
+}
+
+impl Relation {
+    pub fn has_method(self, method: &sys::TableAmRoutine) -> bool {
+        ptr::eq(self.data().rd_tableam, method)
     }
 }
 
@@ -74,15 +80,16 @@ unsafe fn name_if_user_catalog(
     }
 }
 
-fn routine_of(method: sys::Oid) -> *const sys::TableAmRoutine {
+/// Null unless it is a table access method.
+pub(super) fn routine_of(method: sys::Oid) -> *const sys::TableAmRoutine {
     // SAFETY: the catalog row is held while it is read, and a table's method has a table handler.
     unsafe {
         let row = call!(SearchSysCache1(sys::SysCacheIdentifier::AMOID as c_int, method.into()));
         if row.is_null() {
             return ptr::null();
         }
-        let handler = (*sys::heap_tuple_get_struct::<sys::FormData_pg_am>(row)).amhandler;
+        let sys::FormData_pg_am { amhandler, amtype, .. } = *sys::heap_tuple_get_struct(row);
         call!(ReleaseSysCache(row));
-        call!(GetTableAmRoutine(handler))
+        if amtype as u8 == sys::AMTYPE_TABLE { call!(GetTableAmRoutine(amhandler)) } else { ptr::null() }
     }
 }

@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod definition;
 pub(in crate::pg) mod descriptor;
+pub mod extensions;
 pub mod files;
 pub mod identity;
 pub mod repack;

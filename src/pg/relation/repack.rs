@@ -7,19 +7,17 @@ use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::sys;
 use std::ffi::CStr;
-use std::ptr;
 
 /// Raises an error if the relation just `created` is such a copy, and only one of the two has `method`.
-pub fn refuse_other_method(created: sys::Oid, method: &sys::TableAmRoutine) {
+pub fn refuse_other_method(created: Relation, method: &sys::TableAmRoutine) {
     // SAFETY: it reads the catalogs, and the name is terminated.
     let schema = unsafe { call!(get_namespace_oid(c"repack".as_ptr(), true)) };
     if schema == sys::InvalidOid {
         return;
     }
-    let copy = OpenTable::open(created, sys::NoLock);
-    let Some(original) = original_of(copy.relation(), schema) else { return };
-    let (copy, original) = (copy.relation(), original.relation());
-    if ptr::eq(copy.data().rd_tableam, method) != ptr::eq(original.data().rd_tableam, method) {
+    let Some(original) = original_of(created, schema) else { return };
+    let original = original.relation();
+    if created.has_method(method) != original.has_method(method) {
         // SAFETY: an open table's access method exists, so it has a name.
         let needed = unsafe { CStr::from_ptr(call!(get_am_name(original.class().relam))) }.to_string_lossy();
         let message = format!("cannot repack table \"{}\" with another access method", original.name());

@@ -5,6 +5,7 @@ pub mod error;
 
 pub mod context;
 pub mod guc;
+pub mod imports;
 pub mod memory;
 #[cfg(feature = "pg_test")]
 pub mod pause;

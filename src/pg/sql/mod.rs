@@ -2,3 +2,4 @@
 
 pub mod function;
 pub mod spi;
+pub mod utility;

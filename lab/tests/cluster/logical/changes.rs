@@ -44,11 +44,7 @@ fn a_random_workload_gives_heaps_stream_in_cores_plugins() {
 #[ignore = "needs wal2json.so"]
 fn a_random_workload_gives_heaps_stream_in_wal2json() {
     let twins = decoded(workload::SCHEMA);
-    // Recent minor releases load only the plugins that this setting lists.
-    if twins.cluster.value("SELECT current_setting('output_plugin_libraries', true) IS NOT NULL") {
-        twins.cluster.set("output_plugin_libraries", "test_decoding, wal2json");
-        twins.cluster.reload();
-    }
+    twins.cluster.allow_output_plugin("wal2json");
     twins.create_slots("wal2json");
     twins.run(&Workload::new(twins.cluster.dir()).queries(200));
 
