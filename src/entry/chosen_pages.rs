@@ -130,7 +130,7 @@ mod bitmap {
         routine.scan_bitmap_next_tuple = Some(next_row);
     }
 
-    pub struct Pages(KnownSize);
+    pub struct Pages(KnownSize<'static>);
 
     impl Pages {
         pub fn new(scan: &mut Scan) -> Pages {
@@ -182,19 +182,19 @@ mod bitmap {
         routine.scan_bitmap_next_tuple = Some(next_row);
     }
 
-    struct Bitmap(*mut sys::TBMIterator, KnownSize);
+    struct Bitmap(*mut sys::TBMIterator, KnownSize<'static>);
 
     impl Source for Bitmap {
-        type Note = BitmapPage;
+        type Note = BitmapPage<'static>;
 
-        fn next_block(&mut self) -> Option<(Block, BitmapPage)> {
+        fn next_block(&mut self) -> Option<(Block, Self::Note)> {
             // SAFETY: the iterator lies in the scan, and the executor sets it up before the first row.
             let mut pages = std::iter::from_fn(|| unsafe { BitmapPage::next(self.0) });
             pages.find(|page| self.1.contains(page.block())).map(|page| (page.block(), page))
         }
     }
 
-    pub struct Pages(Option<Stream<Bitmap>>);
+    pub struct Pages(Option<Stream<'static, Bitmap>>);
 
     impl Pages {
         pub fn new(scan: &mut Scan) -> Pages {

@@ -29,7 +29,7 @@ struct Fetcher {
 /// # Safety
 /// `snapshot` is null or valid.
 #[inline]
-unsafe fn snapshot_of(snapshot: sys::Snapshot) -> Snapshot {
+unsafe fn snapshot_of<'a>(snapshot: sys::Snapshot) -> Snapshot<'a> {
     // SAFETY: by the caller's promise.
     unsafe { Snapshot::from_raw(snapshot) }.unwrap_or_else(Snapshot::any)
 }

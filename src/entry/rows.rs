@@ -29,11 +29,11 @@ pub fn install(routine: &mut sys::TableAmRoutine) {
 /// # Safety
 /// `bulk` is null or valid.
 #[inline]
-unsafe fn insert_options(
+unsafe fn insert_options<'a>(
     command: sys::CommandId,
     flags: c_int,
     bulk: *mut sys::BulkInsertStateData,
-) -> InsertOptions {
+) -> InsertOptions<'a> {
     let has = |flag: u32| flags as u32 & flag != 0;
     InsertOptions {
         command,
@@ -122,7 +122,7 @@ fn refuse(refusal: Refusal, failure: &mut sys::TM_FailureData, busy: TM_Result::
 /// # Safety
 /// `crosscheck` is null or valid.
 #[inline]
-unsafe fn terms(command: sys::CommandId, crosscheck: sys::Snapshot, wait: bool) -> Terms {
+unsafe fn terms<'a>(command: sys::CommandId, crosscheck: sys::Snapshot, wait: bool) -> Terms<'a> {
     Terms {
         command,
         // SAFETY: by the caller's promise.

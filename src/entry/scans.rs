@@ -27,7 +27,8 @@ pub fn install(routine: &mut sys::TableAmRoutine) {
     super::fetches::install(routine);
 }
 
-/// Core's descriptor, and behind it the state of the kind of scan.
+/// Core's descriptor, and behind it the state of the kind of scan. Core keeps the relation and the snapshot
+/// until it ends the scan, and that is what `'static` stands for here.
 #[repr(C)]
 pub(super) struct Scan {
     pub base: sys::TableScanDescData,
@@ -35,7 +36,7 @@ pub(super) struct Scan {
 }
 
 pub(super) enum Kind {
-    InOrder(Sequential, RangeInclusive<Tid>),
+    InOrder(Sequential<'static>, RangeInclusive<Tid>),
     /// A bitmap or analyze scan, whose pages core chooses.
     Chosen(super::chosen_pages::Chosen),
     ByAddress {
@@ -53,13 +54,13 @@ impl Scan {
     }
 
     #[inline]
-    pub fn relation(&self) -> Relation {
+    pub fn relation(&self) -> Relation<'static> {
         // SAFETY: the scan holds a reference to the relation.
         unsafe { Relation::from_raw(self.base.rs_rd) }
     }
 
     #[inline]
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot<'static> {
         // SAFETY: the snapshot is null or outlives the scan.
         unsafe { Snapshot::from_raw(self.base.rs_snapshot) }.unwrap_or_else(Snapshot::any)
     }
@@ -69,7 +70,7 @@ impl Scan {
     }
 
     #[inline]
-    pub fn in_order(&mut self) -> (&mut Sequential, &mut RangeInclusive<Tid>) {
+    pub fn in_order(&mut self) -> (&mut Sequential<'static>, &mut RangeInclusive<Tid>) {
         match &mut self.kind {
             Kind::InOrder(scan, range) => (scan, range),
             _ => Report::internal("scan does not read pages in order").raise(),

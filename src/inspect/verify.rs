@@ -80,11 +80,12 @@ fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strat
     }
 
     // Only the values of rows that our snapshot sees are safe from vacuum.
-    let snapshot = checking::active_snapshot();
     let wanted = |Stored { row, .. }: &Stored<'_>| {
         row.header().has(info::HAS_EXTERNAL)
             && verifier.check_row(*row).is_ok()
-            && snapshot.is_some_and(|snapshot| Judge::new(&xacts, &row.header()).visible_in(&snapshot))
+            && checking::with_active_snapshot(|snapshot| {
+                snapshot.is_some_and(|snapshot| Judge::new(&xacts, &row.header()).visible_in(&snapshot))
+            })
     };
     let rows = Page::new(bytes).into_iter().flat_map(|page| page.rows().flatten());
     let toasted = rows.filter(wanted).map(|stored| (stored.line, stored.row.bytes().to_vec())).collect();

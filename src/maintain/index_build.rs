@@ -113,8 +113,8 @@ fn each_page(scan: &mut Sequential, with_progress: bool, mut visit: impl FnMut(&
 }
 
 #[derive(Clone, Copy)]
-enum Rule {
-    VisibleIn(Snapshot),
+enum Rule<'a> {
+    VisibleIn(Snapshot<'a>),
     ForAll(Build),
 }
 
@@ -127,16 +127,16 @@ struct Chosen {
 }
 
 /// Chooses the rows to enter, page by page.
-struct Choice {
-    table: Relation,
-    rule: Rule,
+struct Choice<'a> {
+    table: Relation<'a>,
+    rule: Rule<'a>,
     rows: Vec<Chosen>,
     live_rows: u64,
     broken_chain: bool,
 }
 
-impl Choice {
-    fn new(table: Relation, rule: Rule) -> Choice {
+impl<'a> Choice<'a> {
+    fn new(table: Relation<'a>, rule: Rule<'a>) -> Self {
         Choice { table, rule, rows: Vec::with_capacity(MAX_LINES.into()), live_rows: 0, broken_chain: false }
     }
 

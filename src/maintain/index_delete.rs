@@ -64,13 +64,13 @@ fn plan(inquiry: &mut Inquiry<'_>) -> Vec<Visit> {
     visits
 }
 
-struct Search {
-    table: Relation,
+struct Search<'a> {
+    table: Relation<'a>,
     horizon: Horizon,
     newest: Xid,
 }
 
-impl Search {
+impl Search<'_> {
     /// Returns how many bytes the index can free for it.
     fn visit(&mut self, inquiry: &mut Inquiry<'_>, visit: &Visit) -> usize {
         let pin = Pin::read(self.table, visit.block, Strategy::NONE);

@@ -5,6 +5,7 @@ use crate::pg::relation::Relation;
 use crate::pg::tuple::slot::Slot;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use storage::ids::{Block, Line};
 use storage::page::MAX_LINES;
@@ -21,16 +22,17 @@ pub fn is_large(relation: Relation, blocks: Block) -> bool {
 }
 
 /// A ring of buffers for one large scan.
-pub struct Ring(Strategy);
+pub struct Ring(sys::BufferAccessStrategy);
 
 impl Ring {
     pub fn for_reading() -> Ring {
         // SAFETY: it allocates in the current memory context.
-        Ring(Strategy(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKREAD)) }))
+        Ring(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKREAD)) })
     }
 
-    pub fn strategy(&self) -> Strategy {
-        self.0
+    pub fn strategy(&self) -> Strategy<'_> {
+        // SAFETY: the ring is borrowed.
+        unsafe { Strategy::from_raw(self.0) }
     }
 }
 
@@ -38,7 +40,7 @@ impl Drop for Ring {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this is its only owner.
-            unsafe { raw::FreeAccessStrategy(self.0.0) };
+            unsafe { raw::FreeAccessStrategy(self.0) };
         }
     }
 }
@@ -56,16 +58,21 @@ pub fn share_position(relation: Relation, block: Block) {
 }
 
 /// One process's part in a parallel scan.
-pub struct ParallelShare {
+pub struct ParallelShare<'a> {
+    scan: PhantomData<&'a ()>,
     shared: NonNull<sys::ParallelBlockTableScanDescData>,
     own: Option<sys::ParallelBlockTableScanWorkerData>,
 }
 
-impl ParallelShare {
+impl ParallelShare<'_> {
     /// # Safety
     /// `shared` is null, or was set up by `table_block_parallelscan_initialize` and outlives the scan.
-    pub unsafe fn from_raw(shared: sys::ParallelTableScanDesc) -> Option<ParallelShare> {
-        NonNull::new(shared).map(|shared| ParallelShare { shared: shared.cast(), own: None })
+    pub unsafe fn from_raw(shared: sys::ParallelTableScanDesc) -> Option<Self> {
+        NonNull::new(shared).map(|shared| ParallelShare {
+            shared: shared.cast(),
+            own: None,
+            scan: PhantomData,
+        })
     }
 
     pub fn blocks(&self) -> Block {
@@ -99,18 +106,19 @@ impl ParallelShare {
 
 /// One page of a bitmap.
 #[derive(Clone, Copy)]
-pub struct BitmapPage(
+pub struct BitmapPage<'a>(
     #[cfg(feature = "pg18")] sys::TBMIterateResult,
     #[cfg(not(feature = "pg18"))] NonNull<sys::TBMIterateResult>,
+    PhantomData<&'a ()>,
 );
 
 #[cfg(not(feature = "pg18"))]
-impl BitmapPage {
+impl BitmapPage<'_> {
     /// # Safety
     /// `page` is valid while the result is used.
-    pub unsafe fn from_raw(page: *mut sys::TBMIterateResult) -> BitmapPage {
+    pub unsafe fn from_raw(page: *mut sys::TBMIterateResult) -> Self {
         // SAFETY: a valid page is not null.
-        BitmapPage(unsafe { NonNull::new_unchecked(page) })
+        BitmapPage(unsafe { NonNull::new_unchecked(page) }, PhantomData)
     }
 
     pub fn block(&self) -> Block {
@@ -128,15 +136,15 @@ impl BitmapPage {
 }
 
 #[cfg(feature = "pg18")]
-impl BitmapPage {
+impl BitmapPage<'_> {
     /// The next page of a bitmap scan's iterator.
     ///
     /// # Safety
-    /// The executor has set up `iterator`.
-    pub unsafe fn next(iterator: *mut sys::TBMIterator) -> Option<BitmapPage> {
+    /// The executor has set up `iterator`, whose bitmap lasts while the result is used.
+    pub unsafe fn next(iterator: *mut sys::TBMIterator) -> Option<Self> {
         let mut page = sys::TBMIterateResult::default();
         // SAFETY: by the caller's promise.
-        unsafe { call!(tbm_iterate(iterator, &raw mut page)) }.then_some(BitmapPage(page))
+        unsafe { call!(tbm_iterate(iterator, &raw mut page)) }.then_some(BitmapPage(page, PhantomData))
     }
 
     pub fn block(&self) -> Block {
@@ -165,14 +173,14 @@ impl BitmapPage {
 
 /// Asks a TABLESAMPLE method what to read.
 #[derive(Clone, Copy)]
-pub struct Sampler(NonNull<sys::SampleScanState>);
+pub struct Sampler<'a>(NonNull<sys::SampleScanState>, PhantomData<&'a ()>);
 
-impl Sampler {
+impl Sampler<'_> {
     /// # Safety
     /// `state` is valid while the result is used.
-    pub unsafe fn from_raw(state: *mut sys::SampleScanState) -> Sampler {
+    pub unsafe fn from_raw(state: *mut sys::SampleScanState) -> Self {
         // SAFETY: a valid state is not null.
-        Sampler(unsafe { NonNull::new_unchecked(state) })
+        Sampler(unsafe { NonNull::new_unchecked(state) }, PhantomData)
     }
 
     fn method(&self) -> &sys::TsmRoutine {

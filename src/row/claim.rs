@@ -65,24 +65,24 @@ pub struct Found<'p> {
 }
 
 /// One transaction's attempt on one row. It keeps its place in the row's queue until dropped.
-pub struct Contender {
-    relation: Relation,
+pub struct Contender<'a> {
+    relation: Relation<'a>,
     tid: Tid,
     request: Request,
     activity: Activity,
     patience: Patience,
-    place: Option<QueuePlace>,
+    place: Option<QueuePlace<'a>>,
 }
 
-impl Contender {
+impl<'a> Contender<'a> {
     #[inline(always)]
     pub fn new(
-        relation: Relation,
+        relation: Relation<'a>,
         tid: Tid,
         request: Request,
         activity: Activity,
         patience: Patience,
-    ) -> Contender {
+    ) -> Self {
         xact::prepare_to_share_rows();
         Contender { relation, tid, request, activity, patience, place: None }
     }
@@ -151,8 +151,8 @@ impl Contender {
 
 /// How an update or a deletion is to behave.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct Terms<'a> {
     pub command: CommandId,
-    pub crosscheck: Option<Snapshot>,
+    pub crosscheck: Option<Snapshot<'a>>,
     pub patience: Patience,
 }

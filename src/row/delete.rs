@@ -36,7 +36,7 @@ pub fn raise_if_invisible(refusal: Refusal, verb: &str) -> Refusal {
 }
 
 /// A row whose body can be read for as long as the pin lasts, with no lock.
-pub fn pinned_row(relation: Relation, pin: &Pin, tid: Tid) -> Result<Row<'_>, Refusal> {
+pub fn pinned_row<'p>(relation: Relation, pin: &'p Pin, tid: Tid) -> Result<Row<'p>, Refusal> {
     let extent = PageReader::new(relation, &pin.share()).row(tid.line).map(|stored| Extent::from(&stored));
     extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))
 }

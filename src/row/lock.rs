@@ -55,9 +55,9 @@ pub fn lock(
     result
 }
 
-struct Locker {
-    writer: Writer,
-    relation: Relation,
+struct Locker<'a> {
+    writer: Writer<'a>,
+    relation: Relation<'a>,
     terms: LockTerms,
 }
 
@@ -69,7 +69,7 @@ fn successor(row: &Header, tid: Tid) -> Option<Successor> {
     (row.ctid != tid && row.ctid != Tid::MOVED).then_some((row.ctid, writer))
 }
 
-impl Locker {
+impl Locker<'_> {
     fn holder(&self) -> Holder {
         Holder { xid: self.writer.xid, mode: self.terms.mode, writes: false }
     }

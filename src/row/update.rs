@@ -133,9 +133,9 @@ pub fn update(
 }
 
 struct Update<'a> {
-    writer: Writer,
+    writer: Writer<'a>,
     tid: Tid,
-    terms: Terms,
+    terms: Terms<'a>,
     request: Request,
     old: Row<'a>,
     toasted: Option<Tuple>,

@@ -6,8 +6,8 @@ use crate::pg::scan::{self, ParallelShare};
 use storage::ids::Block;
 
 /// Visits `count` pages from `first`, wrapping round at the end of the table.
-pub struct Order {
-    pub relation: Relation,
+pub struct Order<'a> {
+    pub relation: Relation<'a>,
     /// The size of the table when the scan began.
     pub blocks: Block,
     pub first: Block,
@@ -15,18 +15,18 @@ pub struct Order {
     pub forward: bool,
     /// Whether other scans may join this one.
     pub synchronized: bool,
-    pub parallel: Option<ParallelShare>,
+    pub parallel: Option<ParallelShare<'a>>,
     /// How far from `first` the last page chosen is. With none, the scan starts from either end.
     pub position: Option<Block>,
 }
 
-impl Order {
+impl Order<'_> {
     fn block_at(&self, position: Block) -> Block {
         ((u64::from(self.first) + u64::from(position)) % u64::from(self.blocks.max(1))) as Block
     }
 }
 
-impl Source for Order {
+impl Source for Order<'_> {
     /// The page's position.
     type Note = Block;
 
@@ -51,13 +51,13 @@ impl Source for Order {
 }
 
 /// Tells pages that exist from those that a bitmap names past the end, as a BRIN range does.
-pub struct KnownSize {
-    relation: Relation,
+pub struct KnownSize<'a> {
+    relation: Relation<'a>,
     blocks: Block,
 }
 
-impl KnownSize {
-    pub fn of(relation: Relation) -> KnownSize {
+impl<'a> KnownSize<'a> {
+    pub fn of(relation: Relation<'a>) -> Self {
         KnownSize { relation, blocks: relation.blocks() }
     }
 

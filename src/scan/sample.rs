@@ -6,7 +6,7 @@ use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::scan::Sampler;
 use crate::pg::tuple::slot::Slot;
 
-impl Sequential {
+impl Sequential<'_> {
     pub fn next_sampled_page(&mut self, sampler: Sampler) -> bool {
         self.rows.release();
         let blocks = self.blocks();

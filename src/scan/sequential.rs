@@ -2,7 +2,7 @@
 
 use super::order::Order;
 use super::page_rows::PageRows;
-use crate::pg::buffer::stream::{Pattern, Stream};
+use crate::pg::buffer::stream::Stream;
 use crate::pg::buffer::{Extent, Pin, Strategy};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::check_for_interrupts;
@@ -22,27 +22,25 @@ pub struct Manners {
     pub synchronize: bool,
 }
 
-pub struct Sequential {
-    pub(super) relation: Relation,
-    pub(super) snapshot: Snapshot,
+pub struct Sequential<'a> {
+    pub(super) relation: Relation<'a>,
+    pub(super) snapshot: Snapshot<'a>,
     pub(super) rows: PageRows,
     /// The position of the current page in the scan's order.
     position: Option<Block>,
     forward: bool,
     /// Without a multi-version snapshot each row is judged when it is reached: the line of the last.
     line: Line,
-    /// Declared before the ring, so that it is dropped first.
-    stream: Stream<Order>,
-    ring: Option<Ring>,
+    stream: Stream<'a, Order<'a>>,
 }
 
-impl Sequential {
+impl<'a> Sequential<'a> {
     pub fn begin(
-        relation: Relation,
-        snapshot: Snapshot,
+        relation: Relation<'a>,
+        snapshot: Snapshot<'a>,
         manners: Manners,
-        parallel: Option<ParallelShare>,
-    ) -> Sequential {
+        parallel: Option<ParallelShare<'a>>,
+    ) -> Self {
         let blocks = parallel.as_ref().map_or_else(|| relation.blocks(), ParallelShare::blocks);
         let large = scan::is_large(relation, blocks);
         let ring = (large && manners.use_ring).then(Ring::for_reading);
@@ -60,12 +58,7 @@ impl Sequential {
             parallel,
             position: None,
         };
-        let stream = Stream::new(
-            relation,
-            ring.as_ref().map_or(Strategy::NONE, Ring::strategy),
-            Pattern::Sequential,
-            order,
-        );
+        let stream = Stream::sequential(relation, ring, order);
         Sequential {
             relation,
             snapshot,
@@ -74,7 +67,6 @@ impl Sequential {
             forward: true,
             line: 0,
             stream,
-            ring,
         }
     }
 
@@ -111,8 +103,8 @@ impl Sequential {
         order.parallel.as_ref().and_then(ParallelShare::first_block).unwrap_or(order.first)
     }
 
-    pub(super) fn strategy(&self) -> Strategy {
-        self.ring.as_ref().map_or(Strategy::NONE, Ring::strategy)
+    pub(super) fn strategy(&self) -> Strategy<'_> {
+        self.stream.own_ring()
     }
 
     /// Drops what was read ahead, and goes on from `position` in the given direction.

@@ -29,7 +29,7 @@ enum Policy {
 
 /// Writes hints to one locked page, outside any logged change.
 pub struct HintWriter<'a> {
-    relation: Relation,
+    relation: Relation<'a>,
     locked: &'a Locked<'a>,
     policy: Cell<Option<Policy>>,
     /// The last transaction whose commit was found to reach the disk before the page can.
@@ -39,7 +39,7 @@ pub struct HintWriter<'a> {
 
 impl<'a> HintWriter<'a> {
     #[inline(always)]
-    pub fn new(relation: Relation, locked: &'a Locked<'a>) -> HintWriter<'a> {
+    pub fn new(relation: Relation<'a>, locked: &'a Locked<'a>) -> HintWriter<'a> {
         HintWriter {
             relation,
             locked,

@@ -16,9 +16,9 @@ use storage::wal::apply::Unlogged;
 use storage::wal::record::{InsertFlags, InsertWriter, Kind};
 
 #[derive(Clone, Copy, Default)]
-pub struct InsertOptions {
+pub struct InsertOptions<'a> {
     pub command: CommandId,
-    pub bulk: Option<Bulk>,
+    pub bulk: Option<Bulk<'a>>,
     /// The table's file is new in this transaction, so the rows may be visible to all at once.
     pub frozen: bool,
     /// With `frozen`: set the visibility map for pages that hold only these rows.
@@ -32,7 +32,7 @@ pub struct InsertOptions {
     pub keep_headers: bool,
 }
 
-impl Writer {
+impl Writer<'_> {
     /// The header that a new row gets.
     #[inline]
     pub fn new_header(&self, row: Row<'_>, options: &InsertOptions) -> Header {

@@ -67,15 +67,15 @@ pub fn check_size(len: usize) {
 
 /// Proposes pages until one has room. The caller locks each and checks, with no other lock held.
 #[derive(Clone, Copy)]
-pub struct Search {
-    pub relation: Relation,
+pub struct Search<'a> {
+    pub relation: Relation<'a>,
     pub reserve: Reserve,
-    pub bulk: Option<Bulk>,
+    pub bulk: Option<Bulk<'a>>,
     /// Whether to use the free space map, or only add to the end.
     pub reuse_space: bool,
 }
 
-impl Search {
+impl Search<'_> {
     /// `pages` is how many the caller expects to fill.
     #[inline(always)]
     pub fn first(&self, len: usize, pages: u32) -> Pin {

@@ -15,7 +15,7 @@ use storage::mvcc::xact::Transactions;
 use storage::page::{Damage, Page, Stored};
 
 pub struct PageReader<'a> {
-    pub relation: Relation,
+    pub relation: Relation<'a>,
     pub page: Page<'a>,
     pub xacts: Xacts,
     locked: &'a Locked<'a>,
@@ -24,7 +24,7 @@ pub struct PageReader<'a> {
 
 impl<'a> PageReader<'a> {
     #[inline(always)]
-    pub fn new(relation: Relation, locked: &'a Locked<'a>) -> PageReader<'a> {
+    pub fn new(relation: Relation<'a>, locked: &'a Locked<'a>) -> PageReader<'a> {
         let page = damage::checked(relation, locked);
         PageReader {
             relation,

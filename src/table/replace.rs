@@ -40,7 +40,7 @@ pub struct Replaced {
     pub heap_only: bool,
 }
 
-impl Writer {
+impl Writer<'_> {
     /// Replaces the row at `line`. If its page has no room, the lock is given up while another page
     /// is found. Should someone lock or change the row meanwhile, the result is `None`, and the
     /// update must be decided again. That spares every such update a record that locks the row.

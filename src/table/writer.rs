@@ -32,8 +32,8 @@ pub(super) struct Scratch {
 pub(super) static SCRATCH: BackendLocal<Option<Box<Scratch>>> = BackendLocal::new(None);
 
 #[derive(Clone, Copy)]
-pub struct Writer {
-    pub relation: Relation,
+pub struct Writer<'a> {
+    pub relation: Relation<'a>,
     pub xid: Xid,
     pub(super) epoch: Epoch,
 }
@@ -76,10 +76,10 @@ pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::O
     locked.add_hints(offset, hints.0 & info::XMIN_COMMITTED);
 }
 
-impl Writer {
+impl<'r> Writer<'r> {
     /// Gives the transaction its ID, so no buffer may be locked.
     #[inline(always)]
-    pub fn begin(relation: Relation) -> Writer {
+    pub fn begin(relation: Relation<'r>) -> Self {
         log::require_preloading(relation);
         refuse_user_catalog(relation);
         let known = xact::current_xid_if_any();

@@ -47,8 +47,9 @@ fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bo
 
 /// Deletes a row's out-of-line values, or takes them back with their speculative insertion.
 pub fn delete_values(writer: &Writer, row: Row<'_>, command: CommandId, speculative: bool) {
-    let store = Store::open(writer.relation, &InsertOptions { command, ..InsertOptions::default() });
-    for (_, pointer) in toast::pointers(row, writer.relation.layouts()) {
-        store.delete(pointer.value.value_id, speculative);
-    }
+    Store::with(writer.relation, &InsertOptions { command, ..InsertOptions::default() }, |store| {
+        for (_, pointer) in toast::pointers(row, writer.relation.layouts()) {
+            store.delete(pointer.value.value_id, speculative);
+        }
+    });
 }

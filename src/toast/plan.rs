@@ -15,7 +15,7 @@ use storage::toast::{self, Pointer, ValuePointer};
 
 /// What the toaster has decided. Deciding writes nothing.
 pub struct Plan<'a> {
-    relation: Relation,
+    relation: Relation<'a>,
     header: Header,
     fields: Fields<'a>,
     /// One for each column.
@@ -47,7 +47,7 @@ enum Outcome<'a> {
 }
 
 /// Shrinks `new` in heap's order, so that the same values end up compressed and out of line.
-pub fn plan<'a>(writer: &Writer, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
+pub fn plan<'a>(writer: &Writer<'a>, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
     let relation = writer.relation;
     let columns = relation.layouts().map(|_| Column::default()).collect();
     let mut plan = Plan { relation, header: new.header(), fields: Fields::of(relation, new), columns };
@@ -203,14 +203,15 @@ impl Plan<'_> {
 
     /// Returns the row to store. Its header differs from the given row's only in shape.
     pub fn carry_out(mut self, options: &InsertOptions) -> Tuple {
-        let store = self.writes().then(|| Store::open(self.relation, options));
-        for (index, column) in self.columns.iter().enumerate() {
-            if let Some(event) = column.event() {
-                counters::note(event);
-            }
-            if let Some(pointer) = store.as_ref().and_then(|store| column.write(store)) {
-                self.fields.replace(index, Varlena::pointer_to(pointer));
-            }
+        self.columns.iter().filter_map(Column::event).for_each(counters::note);
+        if self.writes() {
+            Store::with(self.relation, options, |store| {
+                for (index, column) in self.columns.iter().enumerate() {
+                    if let Some(pointer) = column.write(store) {
+                        self.fields.replace(index, Varlena::pointer_to(pointer));
+                    }
+                }
+            });
         }
         let mut tuple = self.fields.to_tuple();
         let header = self.header.reshaped(&tuple.row().header());

@@ -35,19 +35,18 @@ pub fn open_toast_table(owner: Relation, mode: u32) -> OpenTable {
 }
 
 /// A table's TOAST table, open for changes. The rows that own the values are new, or locked.
-pub struct Store {
-    index: ChunkIndex,
-    writer: Writer,
-    options: InsertOptions,
+pub struct Store<'a> {
+    index: ChunkIndex<'a>,
+    writer: Writer<'a>,
+    options: InsertOptions<'a>,
     inherited: Option<sys::Oid>,
-    _table: OpenTable,
 }
 
-impl Store {
+impl Store<'_> {
     /// `options` are those of the owning row.
-    pub fn open(owner: Relation, options: &InsertOptions) -> Store {
+    pub fn with<R>(owner: Relation, options: &InsertOptions, body: impl FnOnce(&Store) -> R) -> R {
         let table = open_toast_table(owner, sys::RowExclusiveLock).keep_lock();
-        Store {
+        body(&Store {
             index: ChunkIndex::for_writing(table.relation()),
             writer: Writer::begin(table.relation()),
             options: InsertOptions {
@@ -58,8 +57,7 @@ impl Store {
                 ..*options
             },
             inherited: owner.inherited_toast_table(),
-            _table: table,
-        }
+        })
     }
 
     /// The table that pointers to the new values name.

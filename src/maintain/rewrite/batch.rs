@@ -15,10 +15,10 @@ use storage::upkeep::rewrite::Carried;
 /// A page that two batches share takes two records.
 const SIZE: usize = 16 * PAGE_SIZE;
 
-pub struct Batch {
-    old: Relation,
+pub struct Batch<'a> {
+    old: Relation<'a>,
     has_dropped_columns: bool,
-    writer: Writer,
+    writer: Writer<'a>,
     load: BulkLoad,
     bytes: Vec<u8>,
     /// With each row, its length.
@@ -26,8 +26,8 @@ pub struct Batch {
     blocks_used: Block,
 }
 
-impl Batch {
-    pub fn new(old: Relation, writer: Writer) -> Batch {
+impl<'a> Batch<'a> {
+    pub fn new(old: Relation<'a>, writer: Writer<'a>) -> Self {
         Batch {
             old,
             has_dropped_columns: old.has_dropped_columns(),
@@ -47,7 +47,7 @@ impl Batch {
         self.bytes.len() >= SIZE
     }
 
-    fn options(&self) -> InsertOptions {
+    fn options(&self) -> InsertOptions<'_> {
         InsertOptions {
             bulk: self.load.state(),
             skip_free_space: true,

@@ -12,17 +12,17 @@ use storage::page::Damage;
 use storage::row::Row;
 use storage::upkeep::rewrite::{self, Limits, Version};
 
-pub struct Destination {
-    old: Relation,
+pub struct Destination<'a> {
+    old: Relation<'a>,
     limits: Limits,
     xacts: Xacts,
-    writer: Writer,
-    batch: Batch,
+    writer: Writer<'a>,
+    batch: Batch<'a>,
     links: Links,
 }
 
-impl Destination {
-    pub fn new(old: Relation, new: Relation, limits: Limits) -> Destination {
+impl<'a> Destination<'a> {
+    pub fn new(old: Relation<'a>, new: Relation<'a>, limits: Limits) -> Self {
         let writer = Writer::begin(new);
         let (xacts, batch, links) = (Xacts::default(), Batch::new(old, writer), Links::default());
         Destination { old, limits, xacts, writer, batch, links }

@@ -23,10 +23,10 @@ use storage::row::Row;
 use storage::upkeep::rewrite::Limits;
 
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum Order<'a> {
     AsStored,
-    ByScanOf(Relation),
-    BySortFor(Relation),
+    ByScanOf(Relation<'a>),
+    BySortFor(Relation<'a>),
 }
 
 #[derive(Default)]
@@ -57,16 +57,16 @@ pub fn copy(old: Relation, new: Relation, order: Order, limits: Limits) -> Tally
     copy.tally
 }
 
-struct Copier {
-    old: Relation,
+struct Copier<'a> {
+    old: Relation<'a>,
     oldest_xmin: Xid,
-    destination: Destination,
+    destination: Destination<'a>,
     /// Where rows go first, if they are to be sorted.
-    sort: Option<RowSort>,
+    sort: Option<RowSort<'a>>,
     tally: Tally,
 }
 
-impl Copier {
+impl Copier<'_> {
     fn read_pages(&mut self) {
         let manners = Manners { use_ring: true, synchronize: false };
         let mut scan = Sequential::begin(self.old, Snapshot::any(), manners, None);
@@ -119,7 +119,7 @@ impl Copier {
         self.tally.recently_dead += i64::from(matches!(life, Life::Deleting(_) | Life::Deleted(_)));
         report_progress(sys::PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, self.tally.kept);
         match &mut self.sort {
-            Some(sort) => sort.put(self.old, row, tid),
+            Some(sort) => sort.put(row, tid),
             None => {
                 self.destination.add(row, tid);
                 report_progress(sys::PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, self.tally.kept);

@@ -18,12 +18,12 @@ const FEW_BYTES: usize = 32 << 20;
 impl Vacuum<'_> {
     /// Deals with the dead items that are left when the scan ends.
     pub(super) fn finish_dead_items(&mut self, indexes: &mut Indexes) {
-        if indexes.dead.count() == 0 {
+        if indexes.dead().count() == 0 {
             return;
         }
         let few = self.tally.index_passes == 0
             && self.tally.dead_lines.pages < (f64::from(self.tally.blocks) * FEW_PAGES) as u32
-            && indexes.dead.bytes() < FEW_BYTES;
+            && indexes.dead().bytes() < FEW_BYTES;
         if few && self.options.index_cleanup() == IndexCleanup::Auto {
             self.bypass.get_or_insert(Bypass::Chosen);
         } else {
@@ -40,7 +40,7 @@ impl Vacuum<'_> {
         }
         // The failsafe may have cut the pass short, so that some index still has its entries.
         if !self.check_failsafe() {
-            self.free_dead_lines(&indexes.dead);
+            self.free_dead_lines(indexes.dead());
         }
         indexes.forget_dead_items();
     }

@@ -46,11 +46,11 @@ impl Step {
 }
 
 struct Vacuum<'a> {
-    relation: Relation,
+    relation: Relation<'a>,
     options: &'a Options,
     names: &'a Names,
     step: &'a RefCell<Step>,
-    strategy: Strategy,
+    strategy: Strategy<'a>,
     cutoffs: Cutoffs,
     ids: Cell<IdRange>,
     /// Whether everything that must be frozen has to be, even if that means waiting.

@@ -14,12 +14,12 @@ use storage::upkeep::vacuum::{Itinerary, Skip};
 /// After each 4 GB, the scan offers the free space found so far and checks the failsafe.
 const STRETCH: Block = ((4 << 30) / PAGE_SIZE) as Block;
 
-struct Unskipped {
+struct Unskipped<'a> {
     itinerary: Itinerary,
-    map: VisibilityReader,
+    map: VisibilityReader<'a>,
 }
 
-impl Source for Unskipped {
+impl Source for Unskipped<'_> {
     type Note = ();
 
     fn next_block(&mut self) -> Option<(Block, ())> {
@@ -58,7 +58,7 @@ impl Vacuum<'_> {
         let mut map = VisibilityReader::new(self.relation);
         loop {
             vacuum::pace();
-            if indexes.dead.is_full() {
+            if indexes.dead().is_full() {
                 self.clear_dead_items(indexes);
                 progress::phase(Phase::Scanning);
             }
@@ -68,7 +68,7 @@ impl Vacuum<'_> {
             progress::scanned(pin.block());
             let dead_lines = self.scan_page(&pin, &mut map);
             if !dead_lines.is_empty() && self.bypass.is_none() {
-                indexes.dead.add(pin.block(), &dead_lines);
+                indexes.add_dead(pin.block(), &dead_lines);
             }
         }
         if stream.source().itinerary.skipped_unfrozen() {

@@ -20,7 +20,7 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(50);
 const TURN: Duration = Duration::from_millis(20);
 const BATCH: Block = 32;
 
-impl Vacuum<'_> {
+impl<'a> Vacuum<'a> {
     pub(super) fn truncate(&mut self) {
         let empty = self.tally.blocks - self.in_use;
         if empty == 0 || empty < MANY_PAGES.min(self.tally.blocks / FRACTION) {
@@ -49,7 +49,7 @@ impl Vacuum<'_> {
         }
     }
 
-    fn lock_table(&self) -> Option<TableLock> {
+    fn lock_table(&self) -> Option<TableLock<'a>> {
         for _ in 0..LOCK_TRIES {
             if let Some(lock) = TableLock::try_take(self.relation) {
                 return Some(lock);

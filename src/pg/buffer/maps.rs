@@ -3,6 +3,7 @@
 use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::relation::Relation;
 use crate::pg::{raw, sys};
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -49,13 +50,13 @@ pub fn pin_visibility(relation: Relation, block: Block) -> Pin {
 }
 
 /// Reads the visibility map without locks, keeping its last page pinned.
-pub struct VisibilityReader {
-    relation: Relation,
+pub struct VisibilityReader<'a> {
+    relation: Relation<'a>,
     buffer: sys::Buffer,
 }
 
-impl VisibilityReader {
-    pub fn new(relation: Relation) -> VisibilityReader {
+impl<'a> VisibilityReader<'a> {
+    pub fn new(relation: Relation<'a>) -> Self {
         VisibilityReader { relation, buffer: 0 }
     }
 
@@ -66,7 +67,7 @@ impl VisibilityReader {
     }
 }
 
-impl Drop for VisibilityReader {
+impl Drop for VisibilityReader<'_> {
     fn drop(&mut self) {
         if self.buffer != 0 {
             // SAFETY: this reader owns the pin.
@@ -77,19 +78,19 @@ impl Drop for VisibilityReader {
 
 /// Core's state for a run of inserts: a ring of buffers, the current page and pages added ahead.
 #[derive(Clone, Copy)]
-pub struct Bulk(NonNull<raw::BulkInsertStateData>);
+pub struct Bulk<'a>(NonNull<raw::BulkInsertStateData>, PhantomData<&'a ()>);
 
-impl Bulk {
+impl<'a> Bulk<'a> {
     /// # Safety
     /// `state` is null, or valid while the result is used.
     #[inline]
-    pub unsafe fn from_raw(state: *mut sys::BulkInsertStateData) -> Option<Bulk> {
-        NonNull::new(state.cast()).map(Bulk)
+    pub unsafe fn from_raw(state: *mut sys::BulkInsertStateData) -> Option<Self> {
+        NonNull::new(state.cast()).map(|state| Bulk(state, PhantomData))
     }
 
-    pub fn strategy(self) -> Strategy {
+    pub fn strategy(self) -> Strategy<'a> {
         // SAFETY: the state is valid.
-        Strategy(unsafe { self.0.as_ref() }.strategy)
+        unsafe { Strategy::from_raw(self.0.as_ref().strategy) }
     }
 
     /// Takes over the pin on the page that the last insert used.
@@ -146,6 +147,7 @@ fn offer_empty_pages(relation: Relation, blocks: Range<Block>) {
 /// them, and for backends that are waiting to extend too if the free space map is `shared`.
 #[cfg(not(feature = "pg15"))]
 pub fn extend(relation: Relation, bulk: Option<Bulk>, wants: u32, shared: bool) -> Pin {
+    let strategy = bulk.map_or(Strategy::NONE, Bulk::strategy);
     // SAFETY: the state is valid, and nothing else uses it during this call.
     let mut state = bulk.map(|bulk| unsafe { &mut *bulk.0.as_ptr() });
     let own = state.as_ref().map_or(1, |state| wants.max(state.already_extended_by).clamp(1, MAX_EXTENSION));
@@ -153,7 +155,6 @@ pub fn extend(relation: Relation, bulk: Option<Bulk>, wants: u32, shared: bool) 
     let mut buffers = [0; MAX_EXTENSION as usize];
     let mut added = 0;
     let target = sys::BufferManagerRelation { rel: relation.as_ptr(), ..Default::default() };
-    let strategy = bulk.map_or(Strategy::NONE, Bulk::strategy);
     // SAFETY: there is room for as many buffers as are asked for; each comes back pinned.
     let (first, pin) = unsafe {
         let count = (own * (1 + others)).min(MAX_EXTENSION);

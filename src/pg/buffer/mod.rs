@@ -7,6 +7,7 @@ pub mod stream;
 use crate::pg::relation::Relation;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use storage::ids::{Block, Line, Offset};
 use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
@@ -14,15 +15,15 @@ use storage::row::{INFOMASK_AT, Row};
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
 #[derive(Clone, Copy)]
-pub struct Strategy(pub(in crate::pg) sys::BufferAccessStrategy);
+pub struct Strategy<'a>(pub(in crate::pg) sys::BufferAccessStrategy, PhantomData<&'a ()>);
 
-impl Strategy {
-    pub const NONE: Strategy = Strategy(ptr::null_mut());
+impl Strategy<'_> {
+    pub const NONE: Self = Strategy(ptr::null_mut(), PhantomData);
 
     /// # Safety
     /// `strategy` is null, or valid while the result is used.
-    pub unsafe fn from_raw(strategy: sys::BufferAccessStrategy) -> Strategy {
-        Strategy(strategy)
+    pub unsafe fn from_raw(strategy: sys::BufferAccessStrategy) -> Self {
+        Strategy(strategy, PhantomData)
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::memory::{hand_to_core, take_from_core};
+use crate::pg::scan::Ring;
 use std::ptr::NonNull;
 use storage::ids::Block;
 
@@ -23,15 +24,29 @@ pub enum Pattern {
 }
 
 /// Lives in the current memory context, so the source must own no Rust allocation.
-pub struct Stream<S: Source> {
+pub struct Stream<'a, S: Source> {
     source: NonNull<S>,
-    reader: reader::Reader,
+    reader: reader::Reader<'a>,
+    ring: Option<Ring>,
 }
 
-impl<S: Source> Stream<S> {
-    pub fn new(relation: Relation, strategy: Strategy, pattern: Pattern, source: S) -> Stream<S> {
+impl<'a, S: Source> Stream<'a, S> {
+    pub fn new(relation: Relation<'a>, strategy: Strategy<'a>, pattern: Pattern, source: S) -> Self {
         let source = hand_to_core(source);
-        Stream { source, reader: reader::Reader::new(relation, strategy, pattern, source) }
+        Stream { source, reader: reader::Reader::new(relation, strategy, pattern, source), ring: None }
+    }
+
+    /// Reads through a ring of its own, if it is given one.
+    pub fn sequential(relation: Relation<'a>, ring: Option<Ring>, source: S) -> Self {
+        // SAFETY: the stream keeps the ring until its reader has ended.
+        let strategy = unsafe { Strategy::from_raw(ring.as_ref().map_or(Strategy::NONE, Ring::strategy).0) };
+        let mut stream = Stream::new(relation, strategy, Pattern::Sequential, source);
+        stream.ring = ring;
+        stream
+    }
+
+    pub fn own_ring(&self) -> Strategy<'_> {
+        self.ring.as_ref().map_or(Strategy::NONE, Ring::strategy)
     }
 
     #[inline]
@@ -51,7 +66,7 @@ impl<S: Source> Stream<S> {
     }
 }
 
-impl<S: Source> Drop for Stream<S> {
+impl<S: Source> Drop for Stream<'_, S> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             self.reader.end();
@@ -65,10 +80,10 @@ impl<S: Source> Drop for Stream<S> {
 mod reader {
     use super::{NonNull, Pattern, Pin, Relation, Source, Strategy};
 
-    pub struct Reader(Relation, Strategy);
+    pub struct Reader<'a>(Relation<'a>, Strategy<'a>);
 
-    impl Reader {
-        pub fn new<S>(relation: Relation, strategy: Strategy, _: Pattern, _: NonNull<S>) -> Reader {
+    impl<'a> Reader<'a> {
+        pub fn new<S>(relation: Relation<'a>, strategy: Strategy<'a>, _: Pattern, _: NonNull<S>) -> Self {
             Reader(relation, strategy)
         }
 
@@ -91,8 +106,9 @@ mod reader {
     use crate::pg::runtime::error::boundary;
     use crate::pg::sys;
     use std::ffi::{c_int, c_void};
+    use std::marker::PhantomData;
 
-    pub struct Reader(*mut sys::ReadStream);
+    pub struct Reader<'a>(*mut sys::ReadStream, PhantomData<Relation<'a>>);
 
     unsafe extern "C-unwind" fn choose<S: Source>(
         _: *mut sys::ReadStream,
@@ -107,13 +123,13 @@ mod reader {
         })
     }
 
-    impl Reader {
+    impl<'a> Reader<'a> {
         pub fn new<S: Source>(
-            relation: Relation,
-            strategy: Strategy,
+            relation: Relation<'a>,
+            strategy: Strategy<'a>,
             pattern: Pattern,
             source: NonNull<S>,
-        ) -> Reader {
+        ) -> Self {
             let flags = match pattern {
                 Pattern::Sequential => sys::READ_STREAM_SEQUENTIAL,
                 #[cfg(feature = "pg18")]
@@ -127,7 +143,7 @@ mod reader {
             let choose: sys::ReadStreamBlockNumberCB = Some(choose::<S>);
             let (fork, source) = (sys::ForkNumber::MAIN_FORKNUM, source.as_ptr().cast());
             // SAFETY: the relation, strategy and source outlive the stream.
-            Reader(unsafe {
+            let stream = unsafe {
                 call!(read_stream_begin_relation(
                     flags as c_int,
                     strategy.0,
@@ -137,7 +153,8 @@ mod reader {
                     source,
                     size_of::<S::Note>()
                 ))
-            })
+            };
+            Reader(stream, PhantomData)
         }
 
         #[inline]

@@ -29,10 +29,10 @@ pub fn end_of_wal() -> Option<Lsn> {
     (!xlog::in_recovery()).then(|| unsafe { raw::GetXLogInsertRecPtr() })
 }
 
-/// The snapshot of the running statement.
-pub fn active_snapshot() -> Option<Snapshot> {
+/// Lends out the snapshot of the running statement.
+pub fn with_active_snapshot<R>(body: impl FnOnce(Option<Snapshot<'_>>) -> R) -> R {
     // SAFETY: it stays on the stack until the statement ends.
-    unsafe { raw::ActiveSnapshotSet().then(|| Snapshot::from_raw(raw::GetActiveSnapshot())).flatten() }
+    body(unsafe { raw::ActiveSnapshotSet().then(|| Snapshot::from_raw(raw::GetActiveSnapshot())).flatten() })
 }
 
 /// Runs `body` in a subtransaction that is then rolled back, which frees whatever it took from core.

@@ -6,6 +6,7 @@ use crate::pg::runtime::error::protect;
 use crate::pg::tuple::slot::{Slot, item_pointer, tid};
 use crate::pg::{raw, sys};
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use storage::ids::Tid;
 
@@ -21,8 +22,8 @@ pub enum Sink {
 }
 
 /// Computes index entries from rows, and passes them on.
-pub struct Feed {
-    table: Relation,
+pub struct Feed<'a> {
+    table: Relation<'a>,
     index: sys::Relation,
     info: NonNull<sys::IndexInfo>,
     sink: Sink,
@@ -34,11 +35,16 @@ pub struct Feed {
     nulls: [bool; MAX_KEYS],
 }
 
-impl Feed {
+impl<'a> Feed<'a> {
     /// # Safety
     /// `index` is an open index of the table, which `info` describes. They and the sink are valid
     /// while the result is used.
-    pub unsafe fn new(table: Relation, index: sys::Relation, info: *mut sys::IndexInfo, sink: Sink) -> Feed {
+    pub unsafe fn new(
+        table: Relation<'a>,
+        index: sys::Relation,
+        info: *mut sys::IndexInfo,
+        sink: Sink,
+    ) -> Self {
         // SAFETY: by the caller's promise.
         unsafe {
             let executor = call!(CreateExecutorState());
@@ -60,7 +66,7 @@ impl Feed {
         }
     }
 
-    pub fn table(&self) -> Relation {
+    pub fn table(&self) -> Relation<'a> {
         self.table
     }
 
@@ -131,7 +137,7 @@ impl Feed {
     }
 }
 
-impl Drop for Feed {
+impl Drop for Feed<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this owns the slot and the executor, in whose memory the two states lie.
@@ -146,17 +152,17 @@ impl Drop for Feed {
 }
 
 /// The addresses that an index already has entries for, in order.
-pub struct IndexedAddresses(*mut sys::Tuplesortstate);
+pub struct IndexedAddresses<'a>(*mut sys::Tuplesortstate, PhantomData<&'a ()>);
 
-impl IndexedAddresses {
+impl IndexedAddresses<'_> {
     /// # Safety
     /// `sorted` is the finished sort of a `ValidateIndexState`, and is valid while the result is used.
-    pub unsafe fn from_raw(sorted: *mut sys::Tuplesortstate) -> IndexedAddresses {
-        IndexedAddresses(sorted)
+    pub unsafe fn from_raw(sorted: *mut sys::Tuplesortstate) -> Self {
+        IndexedAddresses(sorted, PhantomData)
     }
 }
 
-impl Iterator for IndexedAddresses {
+impl Iterator for IndexedAddresses<'_> {
     type Item = Tid;
 
     fn next(&mut self) -> Option<Tid> {

@@ -51,7 +51,7 @@ impl Statuses<'_> {
 }
 
 pub struct Inquiry<'a> {
-    pub index: Relation,
+    pub index: Relation<'a>,
     pub index_block: Block,
     /// For a bottom-up deletion, how many bytes the index would like to free.
     pub space_wanted: Option<usize>,

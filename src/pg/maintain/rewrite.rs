@@ -10,6 +10,7 @@ use crate::pg::xact::from_core;
 use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr;
 use storage::ids::{Line, MultiId, Tid, Xid};
 use storage::row::Row;
@@ -20,7 +21,7 @@ pub fn memory_limit() -> usize {
     unsafe { sys::maintenance_work_mem as usize * 1024 }
 }
 
-impl Relation {
+impl Relation<'_> {
     /// The table holds no transaction and no multixact older than these.
     pub fn frozen_limits(self) -> (Xid, MultiId) {
         (from_core(self.class().relfrozenxid), MultiId(self.class().relminmxid.into()))
@@ -49,8 +50,7 @@ impl BulkLoad {
         BulkLoad(unsafe { call!(GetBulkInsertState()) })
     }
 
-    /// Valid until `self` is dropped.
-    pub fn state(&self) -> Option<Bulk> {
+    pub fn state(&self) -> Option<Bulk<'_>> {
         // SAFETY: the state is valid.
         unsafe { Bulk::from_raw(self.0) }
     }
@@ -66,13 +66,14 @@ impl Drop for BulkLoad {
 }
 
 /// Every version that an index leads to, in its order.
-pub struct IndexOrder {
+pub struct IndexOrder<'a> {
+    relations: PhantomData<Relation<'a>>,
     scan: sys::IndexScanDesc,
     slot: Slot,
 }
 
-impl IndexOrder {
-    pub fn begin(table: Relation, index: Relation) -> IndexOrder {
+impl<'a> IndexOrder<'a> {
+    pub fn begin(table: Relation<'a>, index: Relation<'a>) -> Self {
         let (table, index, snapshot) = (table.as_ptr(), index.as_ptr(), Snapshot::any().as_ptr());
         // SAFETY: both relations are open.
         unsafe {
@@ -81,7 +82,11 @@ impl IndexOrder {
             #[cfg(not(feature = "pg18"))]
             let scan = call!(index_beginscan(table, index, snapshot, 0, 0));
             call!(index_rescan(scan, ptr::null_mut(), 0, ptr::null_mut(), 0));
-            IndexOrder { scan, slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))) }
+            IndexOrder {
+                scan,
+                relations: PhantomData,
+                slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))),
+            }
         }
     }
 
@@ -104,7 +109,7 @@ impl IndexOrder {
     }
 }
 
-impl Drop for IndexOrder {
+impl Drop for IndexOrder<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this owns both.
@@ -140,21 +145,22 @@ fn kilobytes(bytes: usize) -> c_int {
 }
 
 /// Puts rows in the order of a B-tree index.
-pub struct RowSort(Sort);
+pub struct RowSort<'a>(Sort, Relation<'a>);
 
-impl RowSort {
-    pub fn begin(table: Relation, index: Relation) -> RowSort {
+impl<'a> RowSort<'a> {
+    pub fn begin(table: Relation<'a>, index: Relation<'a>) -> Self {
         let memory = kilobytes(memory_limit());
         // SAFETY: both relations are open, and outlive the sort.
-        RowSort(Sort(unsafe {
+        let sort = unsafe {
             call!(tuplesort_begin_cluster(table.descriptor(), index.as_ptr(), memory, ptr::null_mut(), 0))
-        }))
+        };
+        RowSort(Sort(sort), table)
     }
 
     /// The row is aligned. This may run user code, so no buffer may be locked.
-    pub fn put(&mut self, table: Relation, row: Row<'_>, address: Tid) {
+    pub fn put(&mut self, row: Row<'_>, address: Tid) {
         let mut tuple =
-            sys::HeapTupleData { t_self: item_pointer(address), t_tableOid: table.oid(), ..core_tuple(row) };
+            sys::HeapTupleData { t_self: item_pointer(address), t_tableOid: self.1.oid(), ..core_tuple(row) };
         // SAFETY: the sort copies the row.
         unsafe { call!(tuplesort_putheaptuple(self.0.0, &raw mut tuple)) };
     }

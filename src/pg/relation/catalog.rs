@@ -9,7 +9,7 @@ pub fn access_method() -> sys::Oid {
     unsafe { call!(get_table_am_oid(c"wal_delta".as_ptr(), true)) }
 }
 
-impl Relation {
+impl Relation<'_> {
     /// One of core's `RELKIND_` letters.
     pub fn kind(self) -> u8 {
         self.class().relkind as u8

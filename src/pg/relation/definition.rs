@@ -32,7 +32,7 @@ pub unsafe fn pass_on(
     }
 }
 
-impl Relation {
+impl Relation<'_> {
     pub fn has_method(self, method: &sys::TableAmRoutine) -> bool {
         ptr::eq(self.data().rd_tableam, method)
     }

@@ -12,7 +12,7 @@ pub enum ReplicaIdentity<'a> {
     Full,
 }
 
-impl Relation {
+impl Relation<'_> {
     /// May read the catalogs, so no buffer may be locked.
     #[inline]
     pub fn replica_identity(&self) -> ReplicaIdentity<'_> {

@@ -14,12 +14,14 @@ use crate::pg::relation::files::Locator;
 use crate::pg::wal::xlog;
 use crate::pg::{raw, sys};
 use std::ffi::{CStr, c_int};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use storage::ids::Block;
 use storage::row::columns::Layout;
 
+/// A relation of any kind, which is open for `'a`.
 #[derive(Clone, Copy)]
-pub struct Relation(NonNull<sys::RelationData>);
+pub struct Relation<'a>(NonNull<sys::RelationData>, PhantomData<&'a sys::RelationData>);
 
 /// A set of columns that the relation cache owns. Taking a heavyweight lock may free it.
 #[derive(Clone, Copy)]
@@ -36,13 +38,13 @@ pub struct IndexedColumns<'a> {
     pub key: ColumnSet<'a>,
 }
 
-impl Relation {
+impl<'a> Relation<'a> {
     /// # Safety
-    /// `relation` is open, and stays so while the result is used.
+    /// `relation` is open for `'a`.
     #[inline]
-    pub unsafe fn from_raw(relation: sys::Relation) -> Relation {
+    pub unsafe fn from_raw(relation: sys::Relation) -> Relation<'a> {
         // SAFETY: an open relation is not null.
-        Relation(unsafe { NonNull::new_unchecked(relation) })
+        Relation(unsafe { NonNull::new_unchecked(relation) }, PhantomData)
     }
 
     #[inline]
@@ -172,8 +174,8 @@ impl Relation {
 
     /// How each column is stored, dropped ones too.
     #[inline]
-    pub fn layouts(&self) -> impl ExactSizeIterator<Item = Layout> + Clone {
-        // SAFETY: an open relation keeps its descriptor.
+    pub fn layouts(self) -> impl ExactSizeIterator<Item = Layout> + Clone + use<'a> {
+        // SAFETY: core keeps an open relation's descriptor to the end of the transaction, even if it is replaced.
         unsafe { column_formats(self.descriptor()) }.map(|format| format.layout)
     }
 
@@ -250,7 +252,7 @@ impl Relation {
 
 /// A table that this extension opened. Closing it keeps its lock only if asked to.
 pub struct OpenTable {
-    relation: Relation,
+    relation: Relation<'static>,
     release: sys::LOCKMODE,
 }
 
@@ -266,7 +268,7 @@ impl OpenTable {
     pub fn try_open(oid: sys::Oid, mode: u32) -> Option<OpenTable> {
         // SAFETY: the result is open or null.
         let relation = NonNull::new(unsafe { call!(try_relation_open(oid, mode as c_int)) })?;
-        Some(OpenTable { relation: Relation(relation), release: mode as c_int })
+        Some(OpenTable { relation: Relation(relation, PhantomData), release: mode as c_int })
     }
 
     /// Holds the lock to the end of the transaction, as any writer must.
@@ -275,7 +277,7 @@ impl OpenTable {
         self
     }
 
-    pub fn relation(&self) -> Relation {
+    pub fn relation(&self) -> Relation<'_> {
         self.relation
     }
 }

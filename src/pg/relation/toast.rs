@@ -15,7 +15,7 @@ use storage::toast::{CHUNK_ROW_LEN, Chunk};
 /// The `attgenerated` of a column that is computed when read, which PostgreSQL 18 introduces.
 const VIRTUAL: u8 = b'v';
 
-impl Relation {
+impl Relation<'_> {
     /// The largest size that a row can have, or `None` if no column may be compressed or moved out.
     pub fn widest_toastable_row(self) -> Option<usize> {
         let (mut size, mut is_toastable) = (0_usize, false);
@@ -56,25 +56,25 @@ impl Relation {
 }
 
 /// The open indexes of a TOAST table. There is more than one only because of REINDEX CONCURRENTLY.
-pub struct ChunkIndex {
-    table: Relation,
+pub struct ChunkIndex<'a> {
+    table: Relation<'a>,
     all: *mut sys::Relation,
     count: c_int,
     valid: sys::Relation,
     release: sys::LOCKMODE,
 }
 
-impl ChunkIndex {
-    pub fn for_reading(table: Relation) -> ChunkIndex {
+impl<'a> ChunkIndex<'a> {
+    pub fn for_reading(table: Relation<'a>) -> Self {
         Self::open(table, sys::AccessShareLock, sys::AccessShareLock)
     }
 
     /// The locks last to the end of the transaction, which REINDEX CONCURRENTLY relies on.
-    pub fn for_writing(table: Relation) -> ChunkIndex {
+    pub fn for_writing(table: Relation<'a>) -> Self {
         Self::open(table, sys::RowExclusiveLock, sys::NoLock)
     }
 
-    fn open(table: Relation, mode: u32, release: u32) -> ChunkIndex {
+    fn open(table: Relation<'a>, mode: u32, release: u32) -> Self {
         let (mut all, mut count) = (ptr::null_mut(), 0);
         // SAFETY: the table is open; core returns the position of a valid index, or raises an error.
         let valid = unsafe {
@@ -84,7 +84,7 @@ impl ChunkIndex {
         ChunkIndex { table, all, count, valid, release: release as c_int }
     }
 
-    pub fn table(&self) -> Relation {
+    pub fn table(&self) -> Relation<'a> {
         self.table
     }
 
@@ -154,7 +154,7 @@ impl ChunkIndex {
     }
 }
 
-impl Drop for ChunkIndex {
+impl Drop for ChunkIndex<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: they were opened with at least this lock.

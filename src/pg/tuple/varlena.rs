@@ -210,7 +210,7 @@ pub enum Storage {
 
 /// The columns of a row, of which those of variable length can be replaced.
 pub struct Fields<'a> {
-    relation: Relation,
+    relation: Relation<'a>,
     datums: Vec<sys::Datum>,
     nulls: Vec<bool>,
     varlenas: Vec<Option<Varlena<'a>>>,
@@ -218,7 +218,7 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     /// The row is aligned, and belongs to the relation.
-    pub fn of(relation: Relation, row: Row<'a>) -> Fields<'a> {
+    pub fn of(relation: Relation<'a>, row: Row<'a>) -> Fields<'a> {
         let (count, mut tuple) = (relation.layouts().len(), core_tuple(row));
         let (mut datums, mut nulls) = (vec![sys::Datum::null(); count], vec![false; count]);
         // SAFETY: both arrays have a place for each column.

@@ -51,14 +51,14 @@ fn logs_failure(patience: Patience) -> bool {
 }
 
 /// A place in the queue of those who wait for a row, which keeps later comers from overtaking.
-pub struct QueuePlace {
-    relation: Relation,
+pub struct QueuePlace<'a> {
+    relation: Relation<'a>,
     pointer: sys::ItemPointerData,
     mode: c_int,
 }
 
-impl QueuePlace {
-    pub fn take(relation: Relation, tid: Tid, mode: LockMode, patience: Patience) -> Option<QueuePlace> {
+impl<'a> QueuePlace<'a> {
+    pub fn take(relation: Relation<'a>, tid: Tid, mode: LockMode, patience: Patience) -> Option<Self> {
         let mode = match mode {
             LockMode::KeyShare => sys::AccessShareLock,
             LockMode::Share => sys::RowShareLock,
@@ -88,7 +88,7 @@ impl QueuePlace {
     }
 }
 
-impl Drop for QueuePlace {
+impl Drop for QueuePlace<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this guard holds the lock.
@@ -117,15 +117,15 @@ pub fn announce_write(relation: Relation, tid: Option<Tid>) {
 
 /// The reads of a serializable transaction.
 #[derive(Clone, Copy)]
-pub struct Reads {
-    relation: Relation,
-    snapshot: Snapshot,
+pub struct Reads<'a> {
+    relation: Relation<'a>,
+    snapshot: Snapshot<'a>,
 }
 
-impl Reads {
+impl<'a> Reads<'a> {
     /// `None` if these reads need no tracking.
     #[inline]
-    pub fn tracked(relation: Relation, snapshot: Snapshot) -> Option<Reads> {
+    pub fn tracked(relation: Relation<'a>, snapshot: Snapshot<'a>) -> Option<Self> {
         // SAFETY: both are valid.
         let needed = serializable()
             && unsafe { call!(CheckForSerializableConflictOutNeeded(relation.as_ptr(), snapshot.as_ptr())) };

@@ -3,12 +3,13 @@
 use crate::pg::relation::Relation;
 use crate::pg::xact::{from_core, to_core};
 use crate::pg::{raw, sys};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use storage::ids::{CommandId, Xid};
 use storage::mvcc::visibility::Pending;
 
 #[derive(Clone, Copy)]
-pub struct Snapshot(NonNull<sys::SnapshotData>);
+pub struct Snapshot<'a>(NonNull<sys::SnapshotData>, PhantomData<&'a ()>);
 
 #[derive(Clone, Copy)]
 pub enum SnapshotKind {
@@ -24,18 +25,18 @@ pub enum SnapshotKind {
     Historic,
 }
 
-impl Snapshot {
+impl Snapshot<'_> {
     /// # Safety
     /// `snapshot` is null, or valid while the result is used.
     #[inline]
-    pub unsafe fn from_raw(snapshot: sys::Snapshot) -> Option<Snapshot> {
-        NonNull::new(snapshot).map(Snapshot)
+    pub unsafe fn from_raw(snapshot: sys::Snapshot) -> Option<Self> {
+        NonNull::new(snapshot).map(|snapshot| Snapshot(snapshot, PhantomData))
     }
 
     /// Sees every row.
-    pub fn any() -> Snapshot {
+    pub fn any() -> Self {
         // SAFETY: a static has an address.
-        Snapshot(unsafe { NonNull::new_unchecked(&raw mut sys::SnapshotAnyData) })
+        Snapshot(unsafe { NonNull::new_unchecked(&raw mut sys::SnapshotAnyData) }, PhantomData)
     }
 
     #[inline]
@@ -83,7 +84,7 @@ impl Snapshot {
     }
 }
 
-impl storage::mvcc::xact::Snapshot for Snapshot {
+impl storage::mvcc::xact::Snapshot for Snapshot<'_> {
     #[inline]
     fn hides(&self, xid: Xid) -> bool {
         // SAFETY: the snapshot is a valid multi-version one.

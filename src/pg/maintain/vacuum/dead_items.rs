@@ -95,8 +95,7 @@ mod store {
             self.room() < MAX_LINES.into()
         }
 
-        /// Pages must come in order.
-        pub fn add(&mut self, block: Block, lines: &[Line]) {
+        pub(in crate::pg::maintain::vacuum) fn add(&mut self, block: Block, lines: &[Line]) {
             assert!(lines.len() <= self.room());
             // SAFETY: there is room, and no worker runs between index passes.
             unsafe {
@@ -210,8 +209,7 @@ mod store {
             self.count() > 0 && self.bytes() > self.info().max_bytes
         }
 
-        /// Pages must come in order.
-        pub fn add(&mut self, block: Block, lines: &[Line]) {
+        pub(in crate::pg::maintain::vacuum) fn add(&mut self, block: Block, lines: &[Line]) {
             // SAFETY: core only reads the lines, and no worker runs between index passes.
             unsafe {
                 call!(TidStoreSetBlockOffsets(

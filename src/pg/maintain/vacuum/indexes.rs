@@ -8,7 +8,7 @@ use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::sys;
 use std::ffi::c_int;
 use std::ptr;
-use storage::ids::Block;
+use storage::ids::{Block, Line};
 
 /// What a pass over the indexes is for.
 #[derive(Clone, Copy)]
@@ -26,24 +26,24 @@ pub struct IndexFigures {
 }
 
 /// After an error, the transaction's abort closes the indexes and stops the workers.
-pub struct Indexes {
-    table: Relation,
+pub struct Indexes<'a> {
+    table: Relation<'a>,
     list: *mut sys::Relation,
     /// Each index's last result, or null.
     stats: Vec<*mut sys::IndexBulkDeleteResult>,
     parallel: Option<*mut sys::ParallelVacuumState>,
-    pub dead: DeadItems,
+    dead: DeadItems,
 }
 
-impl Indexes {
+impl<'a> Indexes<'a> {
     /// Opens the indexes that take new entries. `blocks` bounds the memory for dead items.
     pub fn open(
-        table: Relation,
+        table: Relation<'a>,
         options: &Options,
         blocks: Block,
         strategy: Strategy,
         serial: bool,
-    ) -> Indexes {
+    ) -> Self {
         let (mut count, mut list) = (0, ptr::null_mut());
         // SAFETY: the table is open, and the results outlive the call.
         unsafe {
@@ -75,7 +75,7 @@ impl Indexes {
         self.stats.len()
     }
 
-    fn index(&self, at: usize) -> Relation {
+    fn index(&self, at: usize) -> Relation<'_> {
         assert!(at < self.count());
         // SAFETY: the list has so many open indexes.
         unsafe { Relation::from_raw(self.list.add(at).read()) }
@@ -83,6 +83,16 @@ impl Indexes {
 
     pub fn name(&self, at: usize) -> String {
         self.index(at).name()
+    }
+
+    pub fn dead(&self) -> &DeadItems {
+        &self.dead
+    }
+
+    /// Pages must come in order.
+    pub fn add_dead(&mut self, block: Block, lines: &[Line]) {
+        assert!(!lines.is_empty() && lines.is_sorted());
+        self.dead.add(block, lines);
     }
 
     pub fn forget_dead_items(&mut self) {

@@ -10,11 +10,11 @@ use storage::ids::Block;
 
 const MODE: c_int = sys::AccessExclusiveLock as c_int;
 
-pub struct TableLock(Relation);
+pub struct TableLock<'a>(Relation<'a>);
 
-impl TableLock {
+impl<'a> TableLock<'a> {
     /// Never joins the lock's queue, where it would hold up everyone who comes later.
-    pub fn try_take(relation: Relation) -> Option<TableLock> {
+    pub fn try_take(relation: Relation<'a>) -> Option<Self> {
         // SAFETY: the relation is open.
         unsafe { call!(ConditionalLockRelation(relation.as_ptr(), MODE)) }.then(|| TableLock(relation))
     }
@@ -25,7 +25,7 @@ impl TableLock {
     }
 }
 
-impl Drop for TableLock {
+impl Drop for TableLock<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this guard holds the lock.
