@@ -1,13 +1,11 @@
 //! The table of callbacks that makes wal_delta an access method.
 
 use super::{files, indexes, rewrite, rows, scans, sql_function, toast, vacuum};
+use crate::pg::relation::catalog::ROUTINE;
 use crate::pg::runtime::error::{Code, Level, Report};
-use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::runtime::shared;
 use crate::pg::{raw, sys};
 use crate::wal::log::PRELOAD_HINT;
-
-static ROUTINE: BackendLocal<Option<&'static sys::TableAmRoutine>> = BackendLocal::new(None);
 
 /// Each wal_delta table that is open points to this.
 pub fn routine() -> &'static sys::TableAmRoutine {

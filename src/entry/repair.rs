@@ -1,7 +1,7 @@
 //! The SQL functions that find damage and discard it.
 
 use super::sql_function;
-use crate::inspect::{discard, verify};
+use crate::inspect::{check, discard, verify};
 use crate::pg::sql::function::Value;
 
 sql_function!(wal_delta_verify, |call| {
@@ -13,6 +13,8 @@ sql_function!(wal_delta_verify, |call| {
         });
     })
 });
+
+sql_function!(wal_delta_check, |call| call.rows(|rows| check::run(call.optional(0), rows)));
 
 sql_function!(wal_delta_discard, |call| {
     let dropped = discard::discard(call.required(0, "relation"), call.required(1, "block"), call.optional(2));

@@ -7,13 +7,14 @@ use crate::pg::relation::Relation;
 use crate::pg::relation::catalog;
 use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::sys;
+use crate::pg::wal::xlog;
 use crate::pg::xact::Xacts;
 use crate::table::damage::OrDamaged;
 use crate::wal::log::{self, Change};
 use std::ffi::CStr;
 use storage::ids::{Block, Line};
 use storage::page::map::MapChange;
-use storage::page::{Page, PageBytes, Pointer};
+use storage::page::{self, Page, PageBytes, Pointer};
 use storage::upkeep::rebuild;
 use storage::wal::record::Kind;
 
@@ -95,4 +96,8 @@ fn replace(relation: Relation, locked: &mut Exclusive<'_>, image: &PageBytes) {
     let change =
         Change { image: Some(image), maps: [Some(MapChange::Clear), None], ..Change::new(Kind::Image, &[]) };
     log::log_and_apply(relation, locked, None, &change);
+    if relation.needs_wal() {
+        // An index scan may now mark the entries dead, so no crash may bring the rows back.
+        xlog::flush(page::lsn(locked.bytes()));
+    }
 }

@@ -1,5 +1,6 @@
 //! What the SQL functions do: they report on WAL, tables and the server.
 
+pub mod check;
 pub mod discard;
 mod open;
 pub mod page;

@@ -2,6 +2,7 @@
 
 use super::range;
 use crate::counters::{self, Counter, Event};
+use crate::pg::relation::catalog::METHODS;
 use crate::pg::runtime::imports;
 use crate::pg::runtime::shared;
 use crate::pg::runtime::small_writes;
@@ -170,19 +171,21 @@ fn repaired_pages() -> Finding {
 }
 
 fn partitions() -> Finding {
-    let mixed = "SELECT pg_partition_root(c.oid)::text FROM pg_class c JOIN pg_am a ON a.oid = c.relam
-                 WHERE c.relispartition AND c.relkind = 'r'
-                 GROUP BY 1 HAVING bool_or(a.amname = 'wal_delta') AND bool_or(a.amname <> 'wal_delta') ORDER BY 1";
-    match naming("only some partitions use wal_delta", mixed) {
+    let mixed = format!(
+        "SELECT pg_partition_root(oid)::text FROM pg_class WHERE relispartition AND relkind = 'r'
+         GROUP BY 1 HAVING count(DISTINCT relam IN ({METHODS})) = 2 ORDER BY 1"
+    );
+    match naming("only some partitions use wal_delta", &mixed) {
         None => ok("no partitioned table mixes wal_delta with another access method"),
         Some(detail) => note(detail, "Convert each partition, and create new ones with USING wal_delta."),
     }
 }
 
 fn tables() -> Finding {
-    let using = "SELECT c.oid::regclass::text FROM pg_class c JOIN pg_am a ON a.oid = c.relam
-                 WHERE a.amname = 'wal_delta' AND c.relkind <> 't' ORDER BY 1";
-    match naming("tables of this database that use wal_delta", using) {
+    let using = format!(
+        "SELECT oid::regclass::text FROM pg_class WHERE relam IN ({METHODS}) AND relkind <> 't' ORDER BY 1"
+    );
+    match naming("tables of this database that use wal_delta", &using) {
         None => ok("no table of this database uses wal_delta"),
         Some(detail) => {
             note(detail, "Before removing the library, run ALTER TABLE ... SET ACCESS METHOD heap on each.")
@@ -191,12 +194,18 @@ fn tables() -> Finding {
 }
 
 fn settings_that_name_it() -> Finding {
-    let naming_it = "SELECT name FROM pg_settings
-                     WHERE name IN ('default_table_access_method', 'wal_consistency_checking')
-                       AND reset_val ~ '[[:<:]]wal_delta[[:>:]]'
-                     UNION SELECT split_part(item, '=', 1) FROM pg_db_role_setting, unnest(setconfig) item
-                     WHERE item = 'default_table_access_method=wal_delta' ORDER BY 1";
-    match naming("settings of the server, a database or a role that name wal_delta", naming_it) {
+    // Another database's methods cannot be seen from here, but one of them may have the usual name.
+    let naming_it = format!(
+        "SELECT name FROM (SELECT name, reset_val FROM pg_settings
+                           UNION SELECT option_name, option_value
+                           FROM pg_db_role_setting, pg_options_to_table(setconfig)) settings (name, value)
+         WHERE name IN ('default_table_access_method', 'wal_consistency_checking')
+               AND value ~* '[[:<:]]wal_delta[[:>:]]'
+            OR name = 'default_table_access_method'
+               AND value IN (SELECT amname FROM pg_am WHERE oid IN ({METHODS}))
+         GROUP BY 1 ORDER BY 1"
+    );
+    match naming("settings of the server, a database or a role that name wal_delta", &naming_it) {
         None => ok("no setting other than the preloading names wal_delta"),
         Some(detail) => note(detail, "Before removing the library, reset these."),
     }

@@ -1,12 +1,11 @@
 //! Reads a whole table and reports its faults. It changes nothing, not even a hint.
 
-use super::open;
+use super::open::{Member, each_table, open};
 use crate::pg::buffer::maps::VisibilityReader;
 use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::maintain::checking::{self, despite_damage};
-use crate::pg::maintain::vacuum::Names;
 use crate::pg::relation::Relation;
-use crate::pg::runtime::error::check_for_interrupts;
+use crate::pg::runtime::error::{Code, Level, Report, check_for_interrupts};
 use crate::pg::scan::Ring;
 use crate::pg::sys;
 use crate::pg::wal::wal_reader::lsn_text;
@@ -22,24 +21,51 @@ use storage::upkeep::verify::Verifier;
 
 type Fault = (Option<Line>, String);
 
-/// A fault in the TOAST table has its place in its message only, so that nobody takes it for a place
-/// in the table itself and discards that.
+/// A fault in a partition or a TOAST table has its place in its message only, so that nobody takes it for
+/// a place in the table that was named and discards that.
 pub fn table(oid: sys::Oid, mut report: impl FnMut(Option<Block>, Option<Line>, &str)) {
-    let table = open(oid, sys::AccessShareLock);
-    each_fault(table.relation(), |block, (line, message)| report(Some(block), line, &message));
-    if let Some(oid) = table.relation().toast_table() {
+    each_table(Some(oid), |Member { table, obstacle }| match obstacle {
+        Some(why) => {
+            let message = format!("skipping partition {}: {why}", table.qualified_name());
+            Report::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message).emit(Level::Notice);
+        }
+        None if table.oid() == oid => faults(table, &mut report),
+        None => {
+            let name = table.qualified_name();
+            faults(table, |block, line, message| {
+                report(None, None, &format!("partition {name}, {}", with_place(block, line, message)));
+            });
+        }
+    });
+}
+
+/// The faults of one table and its TOAST table.
+pub fn faults(table: Relation, mut report: impl FnMut(Option<Block>, Option<Line>, &str)) {
+    each_fault(table, |block, (line, message)| report(block, line, &message));
+    if let Some(oid) = table.toast_table() {
         let chunks = open(oid, sys::AccessShareLock);
-        let Names { schema, table, .. } = Names::of(chunks.relation());
+        let name = chunks.relation().qualified_name();
         each_fault(chunks.relation(), |block, (line, message)| {
-            let line = line.map_or(String::new(), |line| format!(", line {line}"));
-            report(None, None, &format!("TOAST table {schema}.{table}, block {block}{line}: {message}"));
+            report(None, None, &format!("TOAST table {name}, {}", with_place(block, line, &message)));
         });
     }
 }
 
-fn each_fault(relation: Relation, mut report: impl FnMut(Block, Fault)) {
+pub fn with_place(block: Option<Block>, line: Option<Line>, message: &str) -> String {
+    match (block, line) {
+        (None, _) => message.to_owned(),
+        (Some(block), None) => format!("block {block}: {message}"),
+        (Some(block), Some(line)) => format!("block {block}, line {line}: {message}"),
+    }
+}
+
+fn each_fault(relation: Relation, mut report: impl FnMut(Option<Block>, Fault)) {
+    let blocks = despite_damage(|| relation.blocks()).unwrap_or_else(|error| {
+        report(None, (None, format!("the table cannot be read: {error}")));
+        0
+    });
     let (layouts, ring) = (relation.layouts().collect::<Vec<_>>(), Ring::for_reading());
-    for block in 0..relation.blocks() {
+    for block in 0..blocks {
         check_for_interrupts();
         let Examined { mut faults, toasted } = despite_damage(|| {
             examine(relation, block, &layouts, ring.strategy())
@@ -56,7 +82,7 @@ fn each_fault(relation: Relation, mut report: impl FnMut(Block, Fault)) {
             faults.extend(found.into_iter().map(|message| (Some(line), message)));
         }
         faults.sort_by_key(|fault| fault.0);
-        faults.into_iter().for_each(|fault| report(block, fault));
+        faults.into_iter().for_each(|fault| report(Some(block), fault));
     }
 }
 

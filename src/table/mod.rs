@@ -1,6 +1,7 @@
 //! What scans, row changes, TOAST and maintenance share: reading pages, and storing rows on them.
 
 pub mod damage;
+pub mod flushed;
 pub mod hints;
 pub mod insert;
 pub mod placement;

@@ -1,6 +1,7 @@
 //! Carrying out pruning, freezing and compaction on one page.
 
 use super::damage::{self, OrDamaged};
+use super::flushed;
 use super::hints::{self, HintWriter};
 use crate::counters::{self, Event};
 use crate::pg::buffer::{Exclusive, Pin};
@@ -50,6 +51,7 @@ impl Cleanup<'_> {
         let page = damage::checked(relation, locked);
         let changes = !pruning.changes.is_empty() || !freezes.is_empty() || map.is_some();
         if changes || log_for_hints && hints::need_a_record(relation) && hinted().next().is_some() {
+            flushed::note_pruning(relation, page, pruning);
             let mut payload = Vec::with_capacity(16 + 2 * (pruning.changes.len() + freezes.len()));
             CleanupPlan { page, pruning, freezes, horizon, trim_lines }.encode(&mut payload);
             let change = Change { maps: [map, None], epoch, ..Change::new(Kind::Cleanup, &payload) };

@@ -1,6 +1,7 @@
 //! Reading the rows of a locked page: visibility, hints, chains and serializable conflicts.
 
 use super::damage::{self, OrDamaged};
+use super::flushed;
 use super::hints::HintWriter;
 use crate::pg::buffer::Locked;
 use crate::pg::relation::Relation;
@@ -12,7 +13,7 @@ use storage::ids::{Line, Tid};
 use storage::mvcc::chain::Chain;
 use storage::mvcc::visibility::{Judge, Life};
 use storage::mvcc::xact::Transactions;
-use storage::page::{Damage, Page, Stored};
+use storage::page::{self, Damage, Page, Stored};
 
 pub struct PageReader<'a> {
     pub relation: Relation<'a>,
@@ -149,10 +150,19 @@ impl<'a> PageReader<'a> {
         }
     }
 
-    /// Whether no snapshot can find anything through an index entry for `root`.
+    /// Whether no snapshot can find anything through an index entry for `root`, even after a crash.
     pub fn chain_is_dead(&self, root: Line, horizon: Horizon) -> bool {
-        let mut chain = self.chain(root);
-        std::iter::from_fn(|| self.sound(chain.next_version()))
-            .all(|version| self.life(&version).is_dead(|xid| horizon.is_past(xid)))
+        let (mut chain, mut last) = (self.chain(root), None);
+        while let Some(version) = self.sound(chain.next_version()) {
+            if !last.insert(self.life(&version)).is_dead(|xid| horizon.is_past(xid)) {
+                return false;
+            }
+        }
+        // The last deleter's commit comes after those of the earlier ones.
+        match last {
+            Some(Life::Deleted(deleter)) => flushed::commit(self.relation, deleter),
+            Some(_) => true,
+            None => flushed::dead_lines(self.relation, page::lsn(self.locked.bytes())),
+        }
     }
 }

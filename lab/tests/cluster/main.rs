@@ -23,6 +23,7 @@ macro_rules! with_and_without_checksums {
 }
 
 mod backup;
+mod check;
 mod checkpoint_race;
 mod crash;
 mod damage;
@@ -45,6 +46,7 @@ mod status;
 mod support;
 mod sysbench;
 mod thrift;
+mod unflushed;
 mod upgrade;
 mod usage;
 mod vacuum;

@@ -1,5 +1,6 @@
 //! What core provides for vacuum, index builds, rewrites and checks.
 
+pub mod amcheck;
 pub mod checking;
 pub mod index_build;
 pub mod index_delete;

@@ -1,13 +1,18 @@
 //! What the catalogs say about a relation.
 
 use crate::pg::relation::Relation;
+use crate::pg::runtime::memory::BackendLocal;
+use crate::pg::runtime::text;
 use crate::pg::sys;
+use std::ffi::{CStr, c_int};
+use std::ptr;
 
-/// The OID of the wal_delta access method in this database.
-pub fn access_method() -> sys::Oid {
-    // SAFETY: the name is terminated.
-    unsafe { call!(get_table_am_oid(c"wal_delta".as_ptr(), true)) }
-}
+/// What the handler returns, once it has been called. Any number of access methods may have that handler.
+pub static ROUTINE: BackendLocal<Option<&'static sys::TableAmRoutine>> = BackendLocal::new(None);
+
+/// A query for the OIDs of those access methods.
+pub const METHODS: &str =
+    "SELECT a.oid FROM pg_am a JOIN pg_proc p ON p.oid = a.amhandler WHERE p.prosrc = 'wal_delta_handler'";
 
 impl Relation<'_> {
     /// One of core's `RELKIND_` letters.
@@ -17,12 +22,54 @@ impl Relation<'_> {
 
     /// Whether it has rows of its own, stored by wal_delta.
     pub fn uses_wal_delta(self) -> bool {
-        !self.data().rd_tableam.is_null() && self.class().relam == access_method()
+        ROUTINE.get().is_some_and(|routine| self.has_method(routine))
     }
 
     /// Whether its pages are in another session's private buffers.
     pub fn is_temporary_of_another_session(self) -> bool {
         self.class().relpersistence as u8 == sys::RELPERSISTENCE_TEMP && !self.data().rd_islocaltemp
+    }
+
+    /// Its schema and name, as SQL needs them written.
+    pub fn qualified_name(self) -> String {
+        // SAFETY: the names are terminated, and a null schema is left out.
+        unsafe {
+            let schema = call!(get_namespace_name(self.class().relnamespace));
+            let name = call!(quote_qualified_identifier(schema, self.class().relname.data.as_ptr()));
+            text::from_server(CStr::from_ptr(name).to_bytes())
+        }
+    }
+
+    /// The table and its partitions at every level. None is locked, so each may be gone by now.
+    pub fn partition_tree(self) -> Vec<sys::Oid> {
+        // SAFETY: the result is a list of OIDs.
+        unsafe { oids(call!(find_all_inheritors(self.oid(), sys::NoLock as c_int, ptr::null_mut()))) }
+    }
+
+    pub fn index_oids(self) -> Vec<sys::Oid> {
+        // SAFETY: the relation is open, and the result is a list of OIDs.
+        unsafe { oids(call!(RelationGetIndexList(self.as_ptr()))) }
+    }
+
+    pub fn is_valid_index(self) -> bool {
+        // SAFETY: an open index has its pg_index row, and any other relation a null.
+        unsafe { self.data().rd_index.as_ref() }.is_some_and(|index| index.indisvalid)
+    }
+
+    pub fn is_btree(self) -> bool {
+        self.class().relam == sys::BTREE_AM_OID
+    }
+}
+
+/// # Safety
+/// `list` is null or a list of OIDs.
+unsafe fn oids(list: *const sys::List) -> Vec<sys::Oid> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        let cells = list
+            .as_ref()
+            .map_or(&[][..], |list| std::slice::from_raw_parts(list.elements, list.length as usize));
+        cells.iter().map(|cell| cell.oid_value).collect()
     }
 }
 

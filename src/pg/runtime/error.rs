@@ -113,6 +113,7 @@ pub enum Level {
     Debug = sys::DEBUG2 as isize,
     Log = sys::LOG as isize,
     Info = sys::INFO as isize,
+    Notice = sys::NOTICE as isize,
     Warning = sys::WARNING as isize,
     Error = sys::PGERROR as isize,
     Panic = sys::PANIC as isize,

@@ -21,6 +21,8 @@ pub struct Shared {
     epoch: std::cell::UnsafeCell<Epoch>,
     /// The highest LSN that redo has found on a page.
     pub highest_page_lsn: AtomicU64,
+    /// The latest commit whose rows were pruned to dead lines before it was flushed.
+    pub latest_pruned_commit: AtomicU64,
     /// The totals at the last reset, and its time.
     pub baseline: Counters,
     pub reset_at: AtomicU64,

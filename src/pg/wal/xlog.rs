@@ -64,6 +64,12 @@ pub fn needs_flush(lsn: Lsn) -> bool {
     unsafe { call!(XLogNeedsFlush(lsn)) }
 }
 
+/// Waits until the WAL is on disk up to `lsn`.
+pub fn flush(lsn: Lsn) {
+    // SAFETY: core raises an error for a position past the end of WAL.
+    unsafe { call!(XLogFlush(lsn)) };
+}
+
 /// The end of the last record that a standby has finished replaying.
 pub fn replayed_position() -> Lsn {
     // SAFETY: it reads shared memory under a spinlock.

@@ -15,7 +15,7 @@ use super::Load;
 use super::transaction::{Effect, Row, Rows, Transaction, WRITERS, apply};
 
 const SCHEMA: &str = "
-    CREATE EXTENSION amcheck;
+    CREATE EXTENSION IF NOT EXISTS amcheck;
     CREATE TABLE ledger (id int PRIMARY KEY, tag int, counter bigint, note text, document text);
     CREATE INDEX ledger_tags ON ledger (tag, id);
     CREATE TABLE progress (writer int PRIMARY KEY, commits int) USING heap";
