@@ -48,8 +48,8 @@ fn out_of_reach(relation: Relation) -> Option<&'static str> {
 }
 
 /// One of the tables that a user's argument stands for.
-pub struct Member {
-    pub table: Relation,
+pub struct Member<'a> {
+    pub table: Relation<'a>,
     /// Why it cannot be read.
     pub obstacle: Option<&'static str>,
 }
