@@ -63,7 +63,7 @@ FOR_MAJOR = --target-dir '$(BUILD_DIR)' --no-default-features --features pg$(MAJ
 # Naming lab resolves dependencies' features as `cargo test` does, which saves building pgrx twice.
 CHECKED_BUILD = $(FOR_MAJOR) --profile checked -p wal_delta -p lab
 TEST_BUILD = $(CHECKED_BUILD) --features pg_test
-RELEASE_BUILD = $(FOR_MAJOR) --profile $(CARGO_PROFILE) -p wal_delta $(if $(FEATURES),--features $(FEATURES))
+RELEASE_BUILD = $(FOR_MAJOR) --profile $(CARGO_PROFILE) -p wal_delta
 
 # conda-forge's headers of 18 include <xlocale.h>, which glibc has dropped and whose contents are not needed.
 ifneq ($(shell grep -s 'define HAVE_XLOCALE_H' '$(includedir_server)/pg_config.h'),)
@@ -178,16 +178,12 @@ test-cluster: stage
 run-demo: stage-release
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --bin demo
 
-# docs/benchmark.md explains ONLY, QUICK and BENCH_FLAGS. The ordinary library is built last, so that it is
-# the one left for `make install`.
-NO_HINT = $(if $(ONLY),$(findstring loads,$(ONLY)),yes)
+# docs/benchmark.md explains ONLY, QUICK and BENCH_FLAGS.
 .PHONY: bench
 bench:
-	$(if $(NO_HINT),@$(MAKE) -s stage-release STAGE='$(STAGE)-no-hint' FEATURES=no_insert_hint >/dev/null)
 	@$(MAKE) -s stage-release >/dev/null
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --features bench --bin bench -- \
-		--out '$(CARGO_TARGET_DIR)/bench' $(if $(ONLY),--only '$(ONLY)') $(if $(QUICK),--quick) $(BENCH_FLAGS) \
-		$(if $(NO_HINT),--no-hint-pg-config '$(abspath $(STAGE)-no-hint)/release$(bindir)/pg_config')
+		--out '$(CARGO_TARGET_DIR)/bench' $(if $(ONLY),--only '$(ONLY)') $(if $(QUICK),--quick) $(BENCH_FLAGS)
 
 lint: lint-major
 	$(CARGO) fmt --all --check

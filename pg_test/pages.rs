@@ -29,7 +29,9 @@ fn digest_and_insert_hint_follow_each_change() {
         });
     }
     Spi::run("DELETE FROM t WHERE id = 1; SELECT FROM t FOR UPDATE").unwrap();
-    with_first_page("t", |page| assert_eq!((page.check_digest(), page.digest()), (Ok(()), digests[1])));
+    with_first_page("t", |page| {
+        assert_eq!((page.check_digest(), digests.contains(&page.digest())), (Ok(()), false))
+    });
 }
 
 #[pg_test]

@@ -11,7 +11,7 @@ use crate::pg::{raw, sys};
 use std::ffi::c_int;
 use std::mem::{MaybeUninit, transmute};
 use std::ptr;
-use storage::page::Page;
+use storage::page::{Form, Page};
 
 /// A [`StandIn`] that gives `$instead` if `$ours`. Its frame owns nothing, so an error may jump over it.
 macro_rules! guard {
@@ -143,5 +143,5 @@ unsafe fn table_within([first, _]: [Word; 2]) -> bool {
 unsafe fn page([first, _]: [Word; 2]) -> bool {
     // SAFETY: by the caller's promise; the machine is little-endian.
     let bytes = unsafe { &*sys::BufferGetPage(first.as_ptr().cast::<sys::Buffer>().read()).cast() };
-    Page::new(bytes).is_ok_and(|page| !page.is_new())
+    Page::new(bytes).is_ok_and(|page| !page.is_new() && page.form() != Form::Heap)
 }

@@ -3,10 +3,11 @@
 use crate::pg::runtime::error::boundary;
 use crate::pg::sys;
 use crate::pg::wal::decoding::Decoding;
+use crate::pg::wal::recovery::Replaying;
 use crate::pg::wal::redo::Decoded;
 use crate::wal::{self, logical, redo};
-use std::ffi::{c_char, c_int};
-use storage::wal::record::{Kind, RESOURCE_MANAGER_ID};
+use std::ffi::{CStr, c_char, c_int};
+use storage::wal::record::{self, RESOURCE_MANAGER_ID};
 
 pub fn register() {
     let mut callbacks = sys::RmgrData {
@@ -24,20 +25,20 @@ pub fn register() {
 
 unsafe extern "C-unwind" fn replay(reader: *mut sys::XLogReaderState) {
     // SAFETY: the reader has one of this manager's records.
-    boundary(|| redo::replay(unsafe { Decoded::from_raw(reader) }));
+    boundary(|| redo::replay(unsafe { Replaying::from_raw(reader) }));
 }
 
 unsafe extern "C-unwind" fn describe(out: sys::StringInfo, reader: *mut sys::XLogReaderState) {
     // SAFETY: the reader has one of this manager's records, and the text has the given length.
     boundary(|| unsafe {
         let text = wal::parse(&Decoded::from_raw(reader))
-            .map_or_else(|error| error.to_string(), |record| record.to_string());
+            .map_or_else(|error| error.to_string(), |logged| logged.record.to_string());
         call!(appendBinaryStringInfo(out, text.as_ptr().cast(), text.len() as c_int));
     });
 }
 
 extern "C-unwind" fn identify(info: u8) -> *const c_char {
-    Kind::from_info(info).map_or(std::ptr::null(), |kind| kind.name().as_ptr())
+    record::name_of(info).map_or(std::ptr::null(), CStr::as_ptr)
 }
 
 unsafe extern "C-unwind" fn mask(page: *mut c_char, block: sys::BlockNumber) {

@@ -9,7 +9,7 @@ use crate::pg::wal::wal_reader::lsn_text;
 use serde::Serialize;
 use std::fmt::Write;
 use storage::ids::{Line, Xid};
-use storage::page::{self, Flag, Page, PageBytes, Pointer};
+use storage::page::{self, Flag, Form, PARTLY_PROVED, Page, PageBytes, Pointer};
 use storage::row::{Header, Row, info, info2};
 
 #[derive(Serialize)]
@@ -24,6 +24,8 @@ struct PageView {
 
 #[derive(Serialize)]
 struct Contents {
+    /// There is none in heap form.
+    version: Option<u8>,
     flags: Vec<&'static str>,
     lower: usize,
     upper: usize,
@@ -96,12 +98,18 @@ impl PageView {
 impl Contents {
     fn of(page: Page<'_>) -> Contents {
         Contents {
+            version: match page.form() {
+                Form::Heap => None,
+                Form::First => Some(1),
+                Form::Current => Some(page::VERSION),
+            },
             flags: names([
                 (page.is_new(), "new"),
                 (page.has(Flag::Holes), "holes"),
                 (page.has(Flag::Crowded), "crowded"),
                 (page.has(Flag::AllVisible), "all_visible"),
                 (page.is_repaired(), "repaired"),
+                (page.local_flags() & PARTLY_PROVED != 0, "partly_proved"),
             ]),
             lower: page.upper() - page.gap(),
             upper: page.upper(),

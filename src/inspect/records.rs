@@ -93,12 +93,12 @@ pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
 
 impl RecordView {
     fn of(record: &Decoded) -> RecordView {
-        let change = wal::parse(record).and_then(Change::of);
+        let change = wal::parse(record).and_then(|logged| Change::of(logged.record));
         RecordView {
             lsn: lsn_text(record.start()),
             end_lsn: lsn_text(record.end()),
             xid: record.xid(),
-            kind: Kind::from_info(record.info()).ok(),
+            kind: wal::parse(record).ok().map(|logged| logged.kind),
             bytes: record.size(),
             blocks: record.blocks().map(BlockView::of).collect(),
             change: change.unwrap_or_else(|error| Change::Unreadable { error: error.to_string() }),

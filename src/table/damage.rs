@@ -6,16 +6,14 @@ use crate::pg::runtime::error::{Code, Report};
 use crate::wal::standby;
 use storage::ids::Block;
 use storage::page::{self, Damage, Page};
+use storage::wal::repair;
 
 #[cold]
 pub fn raise(relation: Relation, block: Block, damage: Damage) -> ! {
+    standby::check_backlog();
     let hint = match damage {
         Damage::Version(version) if version > page::VERSION => {
             "Upgrade the wal_delta library on this server."
-        }
-        Damage::Magic(_) => {
-            "If a loader wrote heap pages to the table's file, drop them with wal_delta_discard() and load with \
-             COPY. Otherwise restore from a backup, or drop what wal_delta_verify() finds in the same way."
         }
         _ => {
             "Restore from a backup, or use wal_delta_verify() and wal_delta_discard() to drop what is damaged."
@@ -50,9 +48,9 @@ pub fn checked<'a>(relation: Relation, locked: &'a Locked<'_>) -> Page<'a> {
     page
 }
 
+/// R10. The buffer is not dirtied for this. At worst the page is proved again.
 #[cold]
 fn prove(relation: Relation, locked: &Locked<'_>, page: Page<'_>) {
-    page.check_digest().or_damaged(relation, locked.block());
-    // The buffer is not dirtied for this. At worst the page is proved again.
-    locked.clear_repaired();
+    let flags = repair::prove(page, |offset, infomask| locked.change_hints(offset, |_| infomask));
+    locked.set_local_flags(flags.or_damaged(relation, locked.block()));
 }

@@ -2,7 +2,7 @@
 
 use super::damage;
 use super::placement::{self, Search};
-use super::writer::{SCRATCH, Scratch, Writer, unsettle};
+use super::writer::{SCRATCH, Scratch, Writer};
 use crate::pg::buffer::Exclusive;
 use crate::pg::buffer::maps::Bulk;
 use crate::wal::log::{self, Change};
@@ -10,7 +10,7 @@ use crate::wal::logical;
 use storage::ids::{CommandId, Tid};
 use storage::page::map::MapChange;
 use storage::page::space::{Reserve, Space};
-use storage::page::{LINE_SIZE, MAX_ROW_SIZE, PageMut};
+use storage::page::{self, LINE_SIZE, MAX_ROW_SIZE, PageMut};
 use storage::row::{Header, Row, aligned, info};
 use storage::wal::apply::Unlogged;
 use storage::wal::record::{InsertFlags, InsertWriter, Kind};
@@ -118,7 +118,7 @@ impl Writer<'_> {
             #[inline(always)]
             |Scratch { payload, encoder, .. }| {
                 let page = damage::checked(relation, locked);
-                let mut record = InsertWriter::new(payload, &page, block, self.xid, flags);
+                let mut record = InsertWriter::new(payload, block, self.xid, flags);
                 let mut stored = 0;
                 if let [first, _, ..] = rows
                     && !options.keep_headers
@@ -150,8 +150,8 @@ impl Writer<'_> {
                 record.flags.continued = stored < rows.len();
                 record.finish();
                 let map = match options.frozen && options.set_map {
-                    true => (page.lines() == 0).then_some(MapChange::Frozen),
-                    false => unsettle(&page),
+                    true => page::is_vacant(page.bytes()).then_some(MapChange::Frozen),
+                    false => self.unsettle(&page, block),
                 };
                 let unlogged =
                     Unlogged { inserting: options.command, token: options.token, ..Unlogged::default() };

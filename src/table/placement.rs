@@ -19,9 +19,6 @@ static REMEMBERED: [BackendLocal<Remembered>; 2] = [BackendLocal::new(None), Bac
 
 #[inline(always)]
 pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
-    if cfg!(feature = "no_insert_hint") {
-        return Space::from_line(page, 1).or_damaged(relation, block);
-    }
     if page.has(Flag::Holes) && relation.needs_wal() {
         let wanted = (relation.file_number(), block, page::lsn(page.bytes()));
         for entry in &REMEMBERED {

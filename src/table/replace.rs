@@ -2,7 +2,7 @@
 
 use super::damage;
 use super::placement::{self, Search};
-use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint, unsettle};
+use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint};
 use crate::counters::{self, Event};
 use crate::pg::buffer::Exclusive;
 use crate::pg::xact;
@@ -12,7 +12,7 @@ use crate::wal::log::{self, Change};
 use storage::ids::{CommandId, Line, Tid};
 use storage::mvcc::visibility::Hints;
 use storage::page::space::{Reserve, Space};
-use storage::page::{Flag, PageMut, Stored};
+use storage::page::{Flag, Form, Page, PageMut, Stored};
 use storage::row::columns;
 use storage::row::{Row, Xmax};
 use storage::wal::apply::Unlogged;
@@ -125,7 +125,7 @@ impl Writer<'_> {
                         resized || page.prune_xid().is_valid(),
                     );
 
-                let whole = self.reason_for_whole_row(&old, new);
+                let whole = self.reason_for_whole_row(&old, [old_page, page], new);
                 let delta = whole.is_none().then(|| match columns::may_have_moved(old.row, new.row) {
                     true => anchors.between(relation.file_number(), old.row, new.row, relation.layouts()),
                     false => &[],
@@ -135,7 +135,6 @@ impl Writer<'_> {
                     old,
                     old_xmax: new.old_xmax,
                     delta,
-                    page,
                     block,
                     place,
                     header: new.row.header(),
@@ -145,13 +144,15 @@ impl Writer<'_> {
                     decoded: new.logical.is_some(),
                 };
                 let kind = plan.encode(encoder, payload);
-                debug_assert!(plan.is_rebuilt_by(kind, payload));
                 if kind == Kind::Update && relation.needs_wal() {
                     counters::note(whole.unwrap_or(Event::WholeNoGain));
                 }
                 let deleting = xact::deleting_command(&old.row.header(), new.command);
                 let change = Change {
-                    maps: [unsettle(&page), old_locked.as_ref().and_then(|_| unsettle(&old_page))],
+                    maps: [
+                        self.unsettle(&page, block),
+                        old_locked.as_ref().and_then(|_| self.unsettle(&old_page, old_block)),
+                    ],
                     logical: new.logical.unwrap_or_default(),
                     unlogged: Unlogged { inserting: new.command, deleting, token: None },
                     epoch: self.epoch,
@@ -176,13 +177,19 @@ impl Writer<'_> {
     }
 
     #[inline]
-    fn reason_for_whole_row(&self, old: &Stored<'_>, new: &Replacement<'_>) -> Option<Event> {
+    fn reason_for_whole_row(
+        &self,
+        old: &Stored<'_>,
+        pages: [Page<'_>; 2],
+        new: &Replacement<'_>,
+    ) -> Option<Event> {
         if new.logical.is_some() {
             Some(Event::WholeLogical)
         } else if !settings::DELTAS.get() {
             Some(Event::WholeDisabled)
         } else {
-            (!self.is_fresh(old) || !self.relation.needs_wal()).then_some(Event::WholeStale)
+            let has_digest = pages.iter().all(|page| page.form() != Form::Heap);
+            (!self.is_fresh(old) || !has_digest || !self.relation.needs_wal()).then_some(Event::WholeStale)
         }
     }
 

@@ -10,7 +10,7 @@ use crate::pg::xact;
 use crate::wal::log::{self, Change};
 use crate::wal::{epoch, logical};
 use storage::delta::Encoder;
-use storage::ids::{CommandId, Line, Tid, Xid};
+use storage::ids::{Block, CommandId, Line, Tid, Xid};
 use storage::mvcc::fresh::Epoch;
 use storage::mvcc::visibility::Hints;
 use storage::page::map::{ALL_VISIBLE, MapChange};
@@ -64,12 +64,6 @@ pub fn refuse_user_catalog(relation: Relation) {
     }
 }
 
-/// A change to a row makes its page no longer all-visible.
-#[inline(always)]
-pub(super) fn unsettle(page: &Page<'_>) -> Option<MapChange> {
-    page.has(Flag::AllVisible).then_some(MapChange::Clear)
-}
-
 /// Keeps a hint about a row's inserter, once a change to the row has been logged.
 #[inline(always)]
 pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::Offset, hints: Hints) {
@@ -87,6 +81,19 @@ impl<'r> Writer<'r> {
         Writer { relation, xid: if known.is_valid() { known } else { xact::current_xid() }, epoch }
     }
 
+    /// A change to a row makes its page no longer all-visible. `pg_rewind` can leave zeros where the map
+    /// knows an empty page, so for those the map is asked.
+    #[inline(always)]
+    pub(super) fn unsettle(&self, page: &Page<'_>, block: Block) -> Option<MapChange> {
+        let marked = page.has(Flag::AllVisible) || page.is_new() && self.map_bits(block) != 0;
+        marked.then_some(MapChange::Clear)
+    }
+
+    #[inline(never)]
+    fn map_bits(&self, block: Block) -> u8 {
+        VisibilityReader::new(self.relation).bits(block)
+    }
+
     /// A row that the caller knows to be on the page.
     #[inline(always)]
     pub fn row<'a>(&self, locked: &'a Exclusive<'_>, line: Line) -> (Page<'a>, Stored<'a>) {
@@ -100,8 +107,7 @@ impl<'r> Writer<'r> {
         let (page, Stored { offset, .. }) = self.row(locked, line);
         // The row is as visible as before, but now holds an ID that vacuum must come back for.
         // A map with no bits may have been cleared after damage, on this server alone.
-        let frozen = page.has(Flag::AllVisible)
-            && VisibilityReader::new(self.relation).bits(locked.block()) != ALL_VISIBLE;
+        let frozen = page.has(Flag::AllVisible) && self.map_bits(locked.block()) != ALL_VISIBLE;
         let link = if xmax.is_lock_only() { Link::Own } else { Link::Keep };
         let change =
             Change { maps: [frozen.then_some(MapChange::Thaw), None], ..Change::new(Kind::Lock, &[]) };
@@ -115,7 +121,7 @@ impl<'r> Writer<'r> {
         let deleting = xact::deleting_command(&stored.row.header(), deletion.command);
         let link = if deletion.moved_to_another_partition { Link::Moved } else { Link::Own };
         let change = Change {
-            maps: [unsettle(&page), None],
+            maps: [self.unsettle(&page, locked.block()), None],
             logical: deletion.logical.unwrap_or_default(),
             unlogged: Unlogged { deleting, ..Unlogged::default() },
             ..Change::new(Kind::Delete, &[])
@@ -144,16 +150,14 @@ impl<'r> Writer<'r> {
     pub fn settle(&self, tid: Tid, stands: bool) {
         let pin = Pin::revisit(self.relation, tid.block);
         let mut locked = pin.exclusive();
-        let (page, stored) = self.row(&locked, tid.line);
+        let (_, stored) = self.row(&locked, tid.line);
         let (header, is_chunk) = (stored.row.header(), self.relation.is_toast());
         if header.raw_xmin != self.xid || header.ctid.token().is_none() && !is_chunk {
             Report::internal(format!("row {tid} is not a speculative insertion of this transaction")).raise();
         }
         let decoded = logical::is_decoded(self.relation) && !is_chunk;
-        let (kind, settle) = match stands {
-            true => (Kind::Confirm, Settle::confirm(&page, &stored, decoded)),
-            false => (Kind::Abandon, Settle::abandon(&page, &stored, decoded)),
-        };
+        let kind = if stands { Kind::Confirm } else { Kind::Abandon };
+        let settle = Settle { line: stored.line, offset: stored.offset, decoded };
         SCRATCH.reuse(|Scratch { payload, .. }| {
             settle.encode(payload);
             log::log_and_apply(self.relation, &mut locked, None, &Change::new(kind, payload));

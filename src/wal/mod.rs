@@ -8,12 +8,12 @@ pub mod standby;
 
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::wal::redo::Decoded;
-use storage::wal::record::{Kind, Record, RecordError, block};
+use storage::wal::record::{Logged, RecordError, block};
 
 /// The record that a reader has just read.
-pub fn parse(decoded: &Decoded) -> Result<Record<'_>, RecordError> {
-    let payload = decoded.block(block::MAIN).ok_or(RecordError::Length)?.data();
-    Record::decode(Kind::from_info(decoded.info())?, payload)
+pub fn parse<'a>(decoded: &'a Decoded<'_>) -> Result<Logged<'a>, RecordError> {
+    let data = decoded.block(block::MAIN).ok_or(RecordError::Length)?.data();
+    Logged::parse(decoded.info(), data)
 }
 
 /// Stops replay or decoding at a record that cannot be understood.

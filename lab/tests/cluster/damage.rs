@@ -83,12 +83,9 @@ fn bit_rot_on_a_page_that_redo_repairs(checksums: bool) {
         let at = page.windows(untouched.len()).position(|it| it == untouched.as_bytes());
         page[at.expect("the row is on the page")] ^= 1;
     });
-    if checksums {
-        assert_refused_as_corrupt(&cluster);
-        cluster.restart();
-        assert_refused_as_corrupt(&cluster);
-    }
-    // Without checksums nothing tells redo of the damage, and it takes `wal_delta_verify` to find it.
+    assert_refused_as_corrupt(&cluster);
+    cluster.restart();
+    assert_refused_as_corrupt(&cluster);
     discard_and_recover(cluster);
 }
 

@@ -1,10 +1,12 @@
 //! Promotion, and bringing the old primary back with `pg_rewind`.
 
+use std::fs::File;
+
 use lab::{Builder, Cluster, Run, Sql};
 
-use crate::support::{Disk, Ledger, Load, cramped_server, restartpoint, server};
+use crate::support::{Disk, Ledger, Load, PAGE_SIZE, cramped_server, restartpoint, server};
 
-with_and_without_checksums!(promotion, rewind, rewind_undoes_hints);
+with_and_without_checksums!(promotion, rewind, rewind_undoes_hints, rewind_over_empty_pages);
 
 /// The new primary crashes soon after. It may not have finished a checkpoint of its own by then.
 fn promotion(checksums: bool) {
@@ -79,6 +81,63 @@ fn rewind_undoes_hints(checksums: bool) {
     assert_eq!(old.connect().lines(all_rows), before);
     old.promote();
     assert_eq!(old.connect().lines(all_rows), before);
+    old.verify_tables();
+}
+
+/// No record names a page that is cut off and added again, so `pg_rewind` leaves it as zeros.
+fn rewind_over_empty_pages(checksums: bool) {
+    let mut old = rewindable(server(checksums), checksums).set("autovacuum", "off").start();
+    old.run("CREATE TABLE t (id int, body text); ALTER TABLE t ALTER body SET STORAGE plain");
+    let fill = |count: u32| {
+        format!("INSERT INTO t SELECT id, repeat('x', 5000) FROM generate_series(1, {count}) id")
+    };
+    old.run(&format!("{}; DELETE FROM t WHERE id > 1", fill(40)));
+    old.run("VACUUM (TRUNCATE off) t");
+    let file = old.relation_path("t");
+    let new = old.standby();
+    restartpoint(&new, &old);
+    new.promote();
+
+    old.run("VACUUM t");
+    assert_eq!(old.value::<i64>("SELECT pg_relation_size('t')"), PAGE_SIZE as i64);
+    old.stop();
+    // As a load that adds pages ahead of need leaves the file.
+    File::options().write(true).open(file).and_then(|file| file.set_len(40 * PAGE_SIZE as u64)).unwrap();
+    new.run(&fill(30));
+
+    rewind_and_follow(&mut old, &new);
+    let all_rows = "SELECT ctid, id, md5(body) FROM t ORDER BY ctid";
+    assert_eq!(old.connect().lines(all_rows), new.connect().lines(all_rows));
+
+    // The map came from the other server, and still says that the pages of zeros are all-visible.
+    old.promote();
+    let mut client = old.connect();
+    client.run("CREATE INDEX ON t (id)");
+    client.run(&format!("BEGIN; {}; ROLLBACK", fill(9)));
+    assert_eq!(
+        client.lines("SET enable_seqscan = off; SET enable_bitmapscan = off; SELECT count(id) FROM t"),
+        ["31"]
+    );
+    old.verify_tables();
+}
+
+/// From PostgreSQL 16 on, `COPY` adds pages ahead of need, which no record names until they get a row.
+#[test]
+fn rewind_after_copy_has_added_pages_ahead() {
+    let mut old = rewindable(server(true), true).set("autovacuum", "off").start();
+    let copy = |rows: u32| format!("COPY t FROM PROGRAM 'seq {rows}'");
+    old.run(&format!("CREATE TABLE t (id int); {}", copy(20_000)));
+    let new = old.standby();
+    restartpoint(&new, &old);
+    new.promote();
+    old.run("VACUUM t");
+    old.run(&copy(30_000));
+    old.stop();
+    new.run("VACUUM (TRUNCATE off) t");
+    new.run("INSERT INTO t SELECT generate_series(1, 40000)");
+
+    rewind_and_follow(&mut old, &new);
+    assert_eq!(old.value::<i64>("SELECT count(*) FROM t"), 60_000);
     old.verify_tables();
 }
 

@@ -3,7 +3,7 @@
 use lab::postgres::error::SqlState;
 use lab::{Cluster, Sql};
 
-use crate::support::{Ledger, Load, PAGE_SIZE, edit_page, server};
+use crate::support::{Ledger, Load, PAGE_SIZE, edit_page, row_at, server};
 
 with_and_without_checksums!(no_false_alarm_beside_writers_or_on_a_standby);
 
@@ -44,11 +44,6 @@ fn damage(cluster: &mut Cluster, table: &str, block: usize, edit: impl FnOnce(&m
     cluster.start();
 }
 
-fn row_at(page: &mut [u8], line: usize) -> &mut [u8] {
-    let offset = u16::from_le_bytes([page[20 + 4 * line], page[21 + 4 * line]]) & 0x7fff;
-    &mut page[offset.into()..]
-}
-
 /// The only fault, as `block|line|message`.
 #[track_caller]
 fn fault(cluster: &Cluster) -> String {
@@ -73,7 +68,7 @@ fn an_old_version_goes_and_the_row_stays() {
     damage(&mut cluster, "victim", 0, |page| row_at(page, 7)[XMAX + 3] = 0x40);
     assert_eq!(cluster.connect().error("VACUUM victim").code(), &SqlState::DATA_CORRUPTED);
     let faults = cluster.connect().lines("SELECT * FROM wal_delta_verify('victim')");
-    assert!(faults[0].starts_with("0|7|xmax 10737"), "{faults:?}");
+    assert!(faults[0].ends_with("digest") && faults[1].starts_with("0|7|xmax 10737"), "{faults:?}");
 
     let standby = cluster.standby();
     let said: String = cluster.value("SELECT wal_delta_discard('victim', 0, 7)");

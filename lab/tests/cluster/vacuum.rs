@@ -181,7 +181,8 @@ fn freezing_logs_no_page_image(checksums: bool) {
         let blocks = records.split("blkref").filter(|block| block.contains(&format!("/{file} ")));
         blocks.filter(|block| block.contains(" FPW") && !block.contains("fork fsm")).count()
     });
-    assert!(ours == 0 && twin >= 50, "{ours} images, and {twin} on heap");
+    // Without checksums, the map's one page has an image.
+    assert!(ours == usize::from(!checksums) && twin >= 50, "{ours} images, and {twin} on heap");
 
     cluster.kill();
     cluster.start();

@@ -9,9 +9,11 @@ use crate::pg::{raw, sys};
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::{Ordering, fence};
 use storage::ids::{Block, Line, Offset};
 use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
 use storage::row::{INFOMASK_AT, Row};
+use storage::wal::Buffer;
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
 #[derive(Clone, Copy)]
@@ -213,34 +215,49 @@ impl<'a> Locked<'a> {
         unsafe { self.0.page.as_ref() }
     }
 
+    /// The flags of a shared buffer.
+    #[inline(always)]
+    fn state(&self) -> Option<u32> {
+        let index = usize::try_from(self.0.buffer - 1).ok()?;
+        // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
+        Some(unsafe {
+            ptr::read_volatile(&raw const (*sys::BufferDescriptors.add(index)).bufferdesc.state.value)
+        })
+    }
+
     /// Whether the page differs from its copy on disk. A clean one stays so while it is locked.
     #[inline(always)]
     pub fn is_dirty(&self) -> bool {
-        let Ok(index) = usize::try_from(self.0.buffer - 1) else { return true };
-        // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
-        let state = unsafe {
-            ptr::read_volatile(&raw const (*sys::BufferDescriptors.add(index)).bufferdesc.state.value)
-        };
-        state & sys::BM_DIRTY != 0
+        self.state().is_none_or(|state| state & sys::BM_DIRTY != 0)
     }
 
     /// Adds hint bits to the infomask of the row at `offset`.
     #[inline(always)]
     pub fn add_hints(&self, offset: Offset, bits: u16) {
+        self.change_hints(offset, |infomask| infomask | bits);
+    }
+
+    /// Changes the infomask of the row at `offset`, in its hint bits only.
+    #[inline(always)]
+    pub fn change_hints(&self, offset: Offset, change: impl FnOnce(u16) -> u16) {
         if offset.get() + INFOMASK_AT < PAGE_SIZE {
-            // SAFETY: the word is aligned and on the page. Under a share lock others only add hints
+            // SAFETY: the word is aligned and on the page. Under a share lock others only change hints
             // too, and losing one is harmless.
             unsafe {
                 let infomask = self.0.page_ptr().add(offset.get() + INFOMASK_AT).cast::<u16>();
-                infomask.write_volatile(infomask.read_volatile() | bits);
+                infomask.write_volatile(change(infomask.read_volatile()));
             }
         }
     }
 
-    /// Clears the flag by which redo asked for the page to be proved.
-    pub fn clear_repaired(&self) {
-        // SAFETY: the byte is on the page, and others under a share lock write the same value.
-        unsafe { self.0.page_ptr().add(storage::page::LOCAL_FLAGS_AT).write_volatile(0) };
+    /// Sets the flags of a page that has been proved. Whoever sees them, on disk too, also sees the hints that
+    /// were changed before: while the page is being written they are left for the next reader to set.
+    pub fn set_local_flags(&self, flags: u8) {
+        fence(Ordering::SeqCst);
+        if self.state().is_none_or(|state| state & sys::BM_IO_IN_PROGRESS == 0) {
+            // SAFETY: the byte is on the page, and others under a share lock write the same value.
+            unsafe { self.0.page_ptr().add(storage::page::LOCAL_FLAGS_AT).write_volatile(flags) };
+        }
     }
 
     /// Has hints written to disk some time. With checksums or `wal_log_hints` this logs an image.
@@ -280,8 +297,42 @@ impl Exclusive<'_> {
     }
 
     #[inline(always)]
-    pub fn mark_dirty(&self) {
+    pub fn frame(&mut self) -> Frame<'_> {
+        Frame(self.0.0, PhantomData)
+    }
+}
+
+/// An [`Exclusive`] that is lent for a change, so that pages locked at different times have one type.
+pub struct Frame<'a>(&'a Pin, PhantomData<&'a mut PageBytes>);
+
+impl Frame<'_> {
+    #[inline(always)]
+    pub(in crate::pg) fn id(&self) -> sys::Buffer {
+        self.0.buffer
+    }
+}
+
+impl Buffer for Frame<'_> {
+    #[inline(always)]
+    fn block(&self) -> Block {
+        self.0.block
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> &PageBytes {
+        // SAFETY: the lock is exclusive, and its guard is borrowed.
+        unsafe { self.0.page.as_ref() }
+    }
+
+    #[inline(always)]
+    fn bytes_mut(&mut self) -> &mut PageBytes {
+        // SAFETY: as for `bytes`.
+        unsafe { &mut *self.0.page.as_ptr() }
+    }
+
+    #[inline(always)]
+    fn mark_dirty(&mut self) {
         // SAFETY: the buffer is pinned and locked exclusively.
-        unsafe { raw::MarkBufferDirty(self.0.0.buffer) };
+        unsafe { raw::MarkBufferDirty(self.0.buffer) };
     }
 }

@@ -11,9 +11,9 @@ use storage::row::{HEADER_SIZE, Header};
 
 /// A replication slot's reader, at one record.
 #[derive(Clone, Copy)]
-pub struct Decoding {
+pub struct Decoding<'a> {
     context: NonNull<sys::LogicalDecodingContext>,
-    pub record: Decoded,
+    pub record: Decoded<'a>,
     start: Lsn,
 }
 
@@ -56,13 +56,13 @@ impl ChangedRow {
     }
 }
 
-impl Decoding {
+impl<'a> Decoding<'a> {
     /// # Safety
     /// These are the arguments of `rm_decode`, and the result is used only during that call.
     pub unsafe fn from_raw(
         context: *mut sys::LogicalDecodingContext,
         buffer: *mut sys::XLogRecordBuffer,
-    ) -> Decoding {
+    ) -> Self {
         // SAFETY: by the caller's promise.
         unsafe {
             let buffer = &*buffer.cast::<raw::XLogRecordBuffer>();

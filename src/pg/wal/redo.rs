@@ -1,23 +1,22 @@
-//! Reading WAL records, and the buffers that redo changes.
+//! A WAL record, as a reader has decoded it.
 
-use crate::pg::buffer::Pin;
 use crate::pg::relation::files::Locator;
 use crate::pg::runtime::error::Report;
-use crate::pg::wal::xlog;
-use crate::pg::xact::{from_core, to_core};
-use crate::pg::{raw, sys};
+use crate::pg::sys;
+use crate::pg::xact::from_core;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use storage::ids::{Block, Lsn, Xid};
-use storage::page::{self, PageBytes};
+use storage::page::PageBytes;
 
 /// The record that a WAL reader has decoded last.
 #[derive(Clone, Copy)]
-pub struct Decoded(NonNull<sys::XLogReaderState>);
+pub struct Decoded<'a>(pub(super) NonNull<sys::XLogReaderState>, PhantomData<&'a sys::XLogReaderState>);
 
 /// One of a record's block references.
 #[derive(Clone, Copy)]
 pub struct DecodedBlock<'a> {
-    record: Decoded,
+    pub(super) record: Decoded<'a>,
     pub(in crate::pg) id: u8,
     pub(in crate::pg) block: &'a sys::DecodedBkpBlock,
 }
@@ -29,12 +28,12 @@ unsafe fn bytes<'a>(data: *const std::ffi::c_char, len: usize) -> &'a [u8] {
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data.cast(), len) } }
 }
 
-impl Decoded {
+impl<'a> Decoded<'a> {
     /// # Safety
-    /// `reader` has a decoded record, and keeps it while the result is used.
-    pub unsafe fn from_raw(reader: *mut sys::XLogReaderState) -> Decoded {
+    /// `reader` has a decoded record, and keeps it for `'a`.
+    pub unsafe fn from_raw(reader: *mut sys::XLogReaderState) -> Decoded<'a> {
         // SAFETY: a valid reader is not null.
-        Decoded(unsafe { NonNull::new_unchecked(reader) })
+        Decoded(unsafe { NonNull::new_unchecked(reader) }, PhantomData)
     }
 
     #[inline]
@@ -91,117 +90,15 @@ impl<'a> DecodedBlock<'a> {
         unsafe { bytes(self.block.data, if self.block.has_data { self.block.data_len.into() } else { 0 }) }
     }
 
-    pub fn is_initialised(self) -> bool {
-        self.block.flags & sys::BKPBLOCK_WILL_INIT as u8 != 0
-    }
-
     /// An image that is there only for `wal_consistency_checking` does not count.
     pub fn has_image_to_apply(self) -> bool {
         self.block.has_image && self.block.apply_image
     }
 
-    /// Locks the block's buffer, extending the file if need be. A buffer that was not in the pool
-    /// comes back zeroed, since an ordinary read would stop recovery at a torn page.
-    pub fn lock(self, cleanup: bool) -> RedoBuffer {
-        use sys::ReadBufferMode::{RBM_ZERO_AND_CLEANUP_LOCK, RBM_ZERO_AND_LOCK};
-        let mode = if cleanup { RBM_ZERO_AND_CLEANUP_LOCK } else { RBM_ZERO_AND_LOCK };
-        // SAFETY: in these modes the buffer always comes back pinned and locked.
-        unsafe {
-            let pin = Pin::from_raw(call!(XLogReadBufferExtended(
-                self.locator(),
-                self.block.forknum,
-                self.number(),
-                mode,
-                0
-            )));
-            RedoBuffer(pin)
-        }
-    }
-
     pub fn restore_image(self, page: &mut PageBytes) {
-        // SAFETY: the block has an image, and the page has room for it.
+        // SAFETY: the page has room for the image, and core refuses a block that has none.
         if !unsafe { call!(RestoreBlockImage(self.record.0.as_ptr(), self.id, page.as_mut_ptr().cast())) } {
             Report::internal(format!("could not restore the image of block {}", self.number())).raise();
         }
     }
-
-    /// Reads the block as it is on disk, with no check. `page` must be a buffer's.
-    pub fn read_unchecked(self, page: &mut PageBytes) {
-        // SAFETY: locking the buffer has made the block exist.
-        unsafe {
-            let file = call!(smgropen(self.locator(), -1));
-            call!(smgrread(file, self.block.forknum, self.number(), page.as_mut_ptr().cast()));
-        }
-    }
-
-    /// True also where the cluster has no checksums. `page` must be a buffer's.
-    pub fn checksum_holds(self, page: &mut PageBytes) -> bool {
-        // SAFETY: the page is aligned; core zeroes its checksum field for a moment.
-        !xlog::checksums_enabled()
-            || unsafe { raw::pg_checksum_page(page.as_mut_ptr().cast(), self.number()) }
-                == page::stored_checksum(page)
-    }
-
-    /// The file, in the form that core's messages give it.
-    pub fn file_name(self) -> String {
-        let (tablespace, database, file) = crate::pg::relation::files::numbers(self.locator());
-        format!("{tablespace}/{database}/{file}")
-    }
-
-    /// Makes backends look again at how long the file's forks are.
-    pub fn announce_growth(self) {
-        #[cfg(feature = "pg15")]
-        let file = sys::RelFileNodeBackend { node: self.locator(), backend: -1 };
-        #[cfg(not(feature = "pg15"))]
-        let file = sys::RelFileLocatorBackend { locator: self.locator(), backend: -1 };
-        // SAFETY: it only sends a message.
-        unsafe { call!(CacheInvalidateSmgr(file)) };
-    }
-
-    pub fn record_free_space(self, free: usize) {
-        // SAFETY: recovery is in progress.
-        unsafe { call!(XLogRecordPageWithFreeSpace(self.locator(), self.number(), free)) };
-    }
-
-    /// Waits for, or cancels, the standby queries that do not see `horizon` yet.
-    pub fn resolve_conflicts(self, horizon: Xid) {
-        // SAFETY: this is the startup process, and it holds no buffer lock.
-        unsafe {
-            if sys::standbyState >= sys::HotStandbyState::STANDBY_SNAPSHOT_PENDING {
-                #[cfg(feature = "pg15")]
-                call!(ResolveRecoveryConflictWithSnapshot(to_core(horizon), self.locator()));
-                #[cfg(not(feature = "pg15"))]
-                call!(ResolveRecoveryConflictWithSnapshot(to_core(horizon), false, self.locator()));
-            }
-        }
-    }
-}
-
-/// A buffer that redo has locked exclusively. Dropping it unlocks it.
-pub struct RedoBuffer(Pin);
-
-impl Drop for RedoBuffer {
-    fn drop(&mut self) {
-        // SAFETY: the buffer came locked.
-        drop(unsafe { self.0.already_exclusive() });
-    }
-}
-
-impl RedoBuffer {
-    #[inline]
-    pub fn page(&mut self) -> &mut PageBytes {
-        // SAFETY: the buffer is locked exclusively.
-        unsafe { &mut *self.0.page_ptr().cast() }
-    }
-
-    pub fn mark_dirty(&self) {
-        // SAFETY: the buffer is locked exclusively.
-        unsafe { raw::MarkBufferDirty(self.0.id()) };
-    }
-}
-
-/// Whether replay has passed the point from which every page should be as the primary had it.
-pub fn reached_consistency() -> bool {
-    // SAFETY: it is the startup process's own state.
-    unsafe { sys::reachedConsistency }
 }

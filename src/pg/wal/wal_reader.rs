@@ -6,7 +6,10 @@ use crate::pg::wal::xlog;
 use crate::pg::{raw, sys};
 use std::collections::HashSet;
 use std::ffi::{CStr, c_char};
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use storage::estimate::Manager;
 use storage::ids::Lsn;
@@ -36,15 +39,32 @@ pub fn inserted_end() -> Lsn {
 
 /// The start of the unbroken run of segments in `pg_wal` that leads up to `end`.
 pub fn oldest_available(end: Lsn) -> Lsn {
-    let entries = std::fs::read_dir("pg_wal").unwrap_or_else(|error| {
-        Report::new(Code::ERRCODE_IO_ERROR, format!("could not open directory \"pg_wal\": {error}")).raise()
-    });
-    let present: HashSet<Lsn> =
-        entries.flatten().filter_map(|entry| segment_start(entry.file_name().to_str()?)).collect();
+    let present: HashSet<Lsn> = segments().map(|(start, _)| start).collect();
     let last = end.saturating_sub(1) / segment_size();
     let run =
         (1..=last).rev().map(|segment| segment * segment_size()).take_while(|start| present.contains(start));
     run.last().unwrap_or(end)
+}
+
+/// Whether `pg_wal` has the page of WAL in which a record would end at `lsn`. A recycled segment has the name
+/// of a later one, but each page says where it belongs.
+pub fn holds(lsn: Lsn) -> bool {
+    let page = lsn.saturating_sub(1) / u64::from(sys::XLOG_BLCKSZ) * u64::from(sys::XLOG_BLCKSZ);
+    let address_at =
+        page % segment_size() + std::mem::offset_of!(sys::XLogPageHeaderData, xlp_pageaddr) as u64;
+    segments().filter(|(start, _)| *start == page - page % segment_size()).any(|(_, path)| {
+        let mut address = [0; size_of::<Lsn>()];
+        let read = File::open(path).and_then(|file| file.read_exact_at(&mut address, address_at));
+        read.is_ok() && Lsn::from_le_bytes(address) == page
+    })
+}
+
+/// The files in `pg_wal`, each with the position that its name gives it.
+fn segments() -> impl Iterator<Item = (Lsn, PathBuf)> {
+    let entries = std::fs::read_dir("pg_wal").unwrap_or_else(|error| {
+        Report::new(Code::ERRCODE_IO_ERROR, format!("could not open directory \"pg_wal\": {error}")).raise()
+    });
+    entries.flatten().filter_map(|entry| Some((segment_start(entry.file_name().to_str()?)?, entry.path())))
 }
 
 /// A segment's name is its timeline, the high half of its position, and its number within that.
@@ -127,7 +147,7 @@ impl Drop for Reader {
     }
 }
 
-impl Decoded {
+impl Decoded<'_> {
     pub fn start(self) -> Lsn {
         self.record().lsn
     }

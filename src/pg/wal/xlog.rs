@@ -1,12 +1,12 @@
 //! Writing WAL.
 
-use crate::pg::buffer::Exclusive;
+use crate::pg::buffer::Frame;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
-use std::marker::PhantomData;
 use storage::ids::Lsn;
-use storage::wal::record::{Kind, RESOURCE_MANAGER_ID};
+use storage::wal::record::RESOURCE_MANAGER_ID;
+use storage::wal::write::{BlockRef, Image};
 
 #[inline(always)]
 pub fn level_is_replica() -> bool {
@@ -82,6 +82,12 @@ pub fn replay_position() -> Lsn {
     unsafe { raw::GetCurrentReplayRecPtr(std::ptr::null_mut()) }
 }
 
+/// Whether a standby has asked for WAL from another server, which it does once it has replayed all its own.
+pub fn has_begun_streaming() -> bool {
+    // SAFETY: it reads shared memory under a spinlock.
+    unsafe { raw::GetWalRcvFlushRecPtr(std::ptr::null_mut(), std::ptr::null_mut()) != 0 }
+}
+
 /// While this lasts, any error stops the server, which then recovers from WAL.
 pub struct CriticalSection(());
 
@@ -98,28 +104,7 @@ pub fn critical<R>(body: impl FnOnce(&CriticalSection) -> R) -> R {
     }
 }
 
-/// When a record carries an image of a page.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Image {
-    Never,
-    /// At the page's first change after a checkpoint, as heap's records do.
-    AfterCheckpoint,
-    Always,
-    /// Never, and redo starts from an empty page.
-    Initialises,
-}
-
-/// A page that a record names.
-pub struct BlockRef<'a> {
-    pub id: u8,
-    pub page: &'a Exclusive<'a>,
-    pub image: Image,
-    /// Whether the space between `pd_lower` and `pd_upper` is unused, which a map page's is not.
-    pub has_gap: bool,
-    pub data: [&'a [u8]; 2],
-}
-
-/// What [`Draft::insert`] wrote.
+/// What [`CriticalSection::insert`] wrote.
 #[derive(Clone, Copy)]
 pub struct Written {
     pub end: Lsn,
@@ -127,53 +112,40 @@ pub struct Written {
     pub bytes: u64,
 }
 
-/// A record that is being put together. Whatever it is given must last until it is inserted.
-#[must_use]
-pub struct Draft<'a>(PhantomData<std::cell::Cell<&'a [u8]>>);
-
 impl CriticalSection {
+    /// Logs a record. A block's ID is its place in `blocks`.
     #[inline(always)]
-    pub fn begin<'a>(&self) -> Draft<'a> {
-        // SAFETY: an error does not return.
-        unsafe { raw::XLogBeginInsert() };
-        Draft(PhantomData)
-    }
-}
-
-impl<'a> Draft<'a> {
-    #[inline(always)]
-    pub fn add(&self, block: BlockRef<'a>) {
-        let image = match block.image {
-            Image::Never => sys::REGBUF_NO_IMAGE,
-            Image::AfterCheckpoint => 0,
-            Image::Always => sys::REGBUF_FORCE_IMAGE,
-            Image::Initialises => sys::REGBUF_WILL_INIT,
-        };
-        let flags = image | sys::REGBUF_KEEP_DATA | if block.has_gap { sys::REGBUF_STANDARD } else { 0 };
-        let add_data = |part: &[u8]| {
-            if !part.is_empty() {
-                // SAFETY: the block is registered, and the data outlives the draft.
-                unsafe {
-                    raw::XLogRegisterBufData(block.id, part.as_ptr().cast_mut().cast(), part.len() as _)
-                };
-            }
-        };
-        // SAFETY: the buffer is locked for as long as the draft lasts. An error does not return.
-        unsafe { raw::XLogRegisterBuffer(block.id, block.page.pin().id(), flags as u8) };
-        add_data(block.data[0]);
-        add_data(block.data[1]);
-    }
-
-    #[inline(always)]
-    pub fn insert(self, kind: Kind, main_data: &[u8]) -> Written {
-        // SAFETY: all data outlives XLogInsert. An error does not return.
+    pub fn insert(&self, info: u8, blocks: &[Option<BlockRef<'_, Frame<'_>>>], main_data: &[u8]) -> Written {
+        // SAFETY: core keeps pointers to the pages and the data only until XLogInsert returns, and the pages
+        // are locked. It checks the IDs and lengths. An error does not return.
         unsafe {
+            raw::XLogBeginInsert();
+            for (id, block) in blocks.iter().enumerate() {
+                let Some(block) = block else { continue };
+                raw::XLogRegisterBuffer(id as u8, block.buffer.id(), flags_of(block));
+                for part in block.data {
+                    if !part.is_empty() {
+                        raw::XLogRegisterBufData(id as u8, part.as_ptr().cast_mut().cast(), part.len() as _);
+                    }
+                }
+            }
             if !main_data.is_empty() {
                 raw::XLogRegisterData(main_data.as_ptr().cast_mut().cast(), main_data.len() as _);
             }
             raw::XLogSetRecordFlags(sys::XLOG_INCLUDE_ORIGIN as u8);
-            let end = raw::XLogInsert(RESOURCE_MANAGER_ID, kind.info());
+            let end = raw::XLogInsert(RESOURCE_MANAGER_ID, info);
             Written { end, bytes: end - sys::ProcLastRecPtr }
         }
     }
+}
+
+#[inline(always)]
+fn flags_of<B>(block: &BlockRef<'_, B>) -> u8 {
+    let image = match block.image {
+        Image::Never => sys::REGBUF_NO_IMAGE,
+        Image::AfterCheckpoint => 0,
+        Image::Always => sys::REGBUF_FORCE_IMAGE,
+        Image::Initialises => sys::REGBUF_WILL_INIT,
+    };
+    (image | sys::REGBUF_KEEP_DATA | if block.has_gap { sys::REGBUF_STANDARD } else { 0 }) as u8
 }

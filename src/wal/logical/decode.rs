@@ -12,7 +12,7 @@ pub fn decode(decoding: Decoding) {
 }
 
 fn queue_changes(decoding: Decoding) -> Result<(), RecordError> {
-    let record = wal::parse(&decoding.record)?;
+    let record = wal::parse(&decoding.record)?.record;
     let page = decoding.record.block(block::MAIN).ok_or(RecordError::Length)?;
     let is_wanted = |decoded: bool| decoding.note_change() && decoded && decoding.wants(page);
     match record {

@@ -49,11 +49,12 @@ impl Anchor {
     }
 }
 
-/// Makes deltas. It keeps its hash table's memory between calls; its output depends on the arguments alone.
+/// Makes deltas, and proves each by decoding it. It keeps its hash table's memory between calls; its output depends on the arguments alone.
 #[derive(Debug, Default)]
 pub struct Encoder {
     index: Index,
     in_place: InPlace,
+    rebuilt: Vec<u8>,
 }
 
 impl Encoder {
@@ -80,7 +81,8 @@ impl Encoder {
     fn encode_in_place(&mut self, source: &[u8], target: &[u8], out: &mut Vec<u8>) -> bool {
         let start = out.len();
         let done = self.in_place.encode(&source[..target.len()], target, out).is_some()
-            && out.len() - start < target.len();
+            && out.len() - start < target.len()
+            && self.proves(source, &out[start..], target);
         if !done {
             out.truncate(start);
         }
@@ -108,10 +110,34 @@ impl Encoder {
             Matcher { source, target, index, writer, at: 0, known: 0, shift: 0, patience, spent: 0 }
                 .run(anchors)
         };
-        if outcome.is_err() {
+        let done = outcome.is_ok() && self.proves(source, &out[start..], target);
+        if !done {
             out.truncate(start);
         }
-        outcome.is_ok()
+        done
+    }
+
+    /// The primary has the target at hand, so a wrong delta would damage only standbys and backups. One that
+    /// fails here is dropped, and the target is logged whole. Tests stop instead.
+    #[inline]
+    fn proves(&mut self, source: &[u8], delta: &[u8], target: &[u8]) -> bool {
+        let right = self.rebuilds(source, delta, target);
+        debug_assert!(right, "the encoder made a wrong delta");
+        right
+    }
+
+    /// Whether `delta` makes `target` from `source`.
+    #[inline]
+    pub fn rebuilds(&mut self, source: &[u8], delta: &[u8], target: &[u8]) -> bool {
+        if self.rebuilt.len() < target.len() {
+            self.rebuilt = vec![0; target.len().max(MAX_ROW_LEN)];
+        }
+        let rebuilt = &mut self.rebuilt[..target.len()];
+        let right = super::decode(source, delta, rebuilt).is_ok() && rebuilt == target;
+        if target.len() > MAX_ROW_LEN {
+            self.rebuilt = Vec::new();
+        }
+        right
     }
 }
 

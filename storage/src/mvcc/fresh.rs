@@ -1,7 +1,7 @@
 //! Which rows a delta may be taken against: those that every replay is sure to write first.
 
 use crate::ids::{Lsn, Xid};
-use crate::row::Header;
+use crate::row::{Header, info2};
 
 /// A redo pointer, and a transaction ID that was still unused after that pointer was seen.
 /// Whatever that transaction or a later one wrote lies after the pointer in WAL.
@@ -27,6 +27,10 @@ impl Epoch {
     /// Whether a record after the redo pointer wrote this row's body.
     #[inline]
     pub fn is_fresh(self, row: &Header) -> bool {
-        self.first_xid.is_normal() && row.xmin().is_normal() && !row.xmin().precedes(self.first_xid)
+        let written_whole = row.infomask2 & (info2::BORROWED | info2::FOLDED) == 0;
+        written_whole
+            && self.first_xid.is_normal()
+            && row.xmin().is_normal()
+            && !row.xmin().precedes(self.first_xid)
     }
 }

@@ -1,7 +1,7 @@
 //! The visibility map: core's format of two bits per table page, changed by this engine's records.
 
 use crate::ids::Block;
-use crate::page::{Flag, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, PageMut};
+use crate::page::{Flag, Form, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, PageMut};
 use serde::Serialize;
 
 pub const ALL_VISIBLE: u8 = 1;
@@ -26,7 +26,7 @@ pub fn bits(map: &PageBytes, block: Block) -> u8 {
 
 /// Makes an empty map page.
 pub fn init(map: &mut PageBytes) {
-    PageMut(map).init_plain(PAGE_SIZE);
+    PageMut(map).init(Form::Heap);
 }
 
 /// What a record says about a page from now on.
@@ -55,6 +55,10 @@ impl MapChange {
         let all = [MapChange::Clear, MapChange::Visible, MapChange::Thaw, MapChange::Frozen];
         let change = *all.get(usize::from(byte & !Self::OF_OLD_PAGE))?;
         Some((change, byte & Self::OF_OLD_PAGE != 0))
+    }
+
+    pub fn sets_bits(self) -> bool {
+        matches!(self, MapChange::Visible | MapChange::Frozen)
     }
 
     pub fn apply_to_map(self, map: &mut PageBytes, block: Block) {

@@ -1,11 +1,14 @@
-//! The layout of a table page, behind a checked view for readers and plain setters for `apply`.
+//! The layout of a table page, behind a checked view.
 
 pub mod digest;
+mod edit;
 pub mod map;
 pub mod space;
 
+pub use edit::{Editor, PageMut};
+
 use crate::ids::{Line, Lsn, Offset, Xid};
-use crate::row::{HEADER_SIZE, Header, Row, aligned};
+use crate::row::{Row, aligned};
 use serde::Serialize;
 
 pub const PAGE_SIZE: usize = 8192;
@@ -17,7 +20,7 @@ pub const SPECIAL: usize = PAGE_SIZE - 8;
 pub const MAX_LINES: Line = 291;
 pub const MAX_ROW_SIZE: usize = SPECIAL - aligned(PAGE_HEADER_SIZE + LINE_SIZE);
 pub const MAGIC: u16 = u16::from_le_bytes(*b"WD");
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 pub type PageBytes = [u8; PAGE_SIZE];
 
@@ -41,7 +44,37 @@ pub(crate) mod at {
 pub const LOCAL_FLAGS_AT: usize = at::LOCAL_FLAGS;
 /// Redo has written to this page without knowing that the rest of it was sound.
 pub const REPAIRED: u8 = 1;
-const CORE_LAYOUT_VERSION: u16 = 4;
+/// The page was repaired in format version 1, so its rows' update and lock fields were never proved.
+pub const PARTLY_PROVED: u8 = 2;
+
+/// How a page is laid out, and so what protects it in a crash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// As heap leaves it, with no special area. Page images protect it.
+    Heap,
+    /// Format version 1, whose digest covers only what never changes in a row.
+    First,
+    #[default]
+    Current,
+}
+
+impl Form {
+    /// The form of a page whose header is sound.
+    #[inline]
+    pub fn of(bytes: &PageBytes) -> Form {
+        match (usize::from(get_u16(bytes, at::SPECIAL)), bytes[at::VERSION]) {
+            (PAGE_SIZE, _) => Form::Heap,
+            (_, 1) => Form::First,
+            _ => Form::Current,
+        }
+    }
+
+    /// Where the rows end.
+    #[inline]
+    pub fn end(self) -> usize {
+        if self == Form::Heap { PAGE_SIZE } else { SPECIAL }
+    }
+}
 
 /// The bits of the header's `pd_flags`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +91,7 @@ pub enum Flag {
 pub enum Damage {
     #[error("the magic number is {0:#06x}, so this is not a wal_delta page")]
     Magic(u16),
-    #[error("the page has format version {0}, and this library reads version {VERSION}")]
+    #[error("the page has format version {0}, and this library reads versions 1 to {VERSION}")]
     Version(u8),
     #[error("the page header is invalid")]
     Header,
@@ -112,7 +145,7 @@ impl Pointer {
     }
 
     #[inline(always)]
-    fn to_word(self) -> u32 {
+    pub(crate) fn to_word(self) -> u32 {
         match self {
             Pointer::Unused => 0,
             Pointer::Row { offset, len } => u32::from(offset) | 1 << 15 | u32::from(len) << 17,
@@ -152,6 +185,17 @@ pub fn is_zero(bytes: &PageBytes) -> bool {
     get_u16(bytes, at::UPPER) == 0 && *bytes == [0; PAGE_SIZE]
 }
 
+/// Whether no line is in use. Another server may have such a page as zeros, or not at all.
+#[inline]
+pub fn is_vacant(bytes: &PageBytes) -> bool {
+    !(1..SPECIAL).contains(&get_u16(bytes, at::UPPER).into()) && has_only_unused_lines(bytes)
+}
+
+#[inline(never)]
+fn has_only_unused_lines(bytes: &PageBytes) -> bool {
+    Page::new(bytes).is_ok_and(|page| (1..=page.lines).all(|line| page.pointer(line) == Pointer::Unused))
+}
+
 /// A row with its place on the page.
 #[derive(Clone, Copy, Debug)]
 pub struct Stored<'a> {
@@ -166,35 +210,46 @@ pub struct Page<'a> {
     bytes: &'a PageBytes,
     lines: Line,
     upper: u16,
+    /// Where the rows end.
+    end: u16,
 }
 
 impl<'a> Page<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
+        let current = get_u32(bytes, at::MAGIC) << 8 == (u32::from(MAGIC) | u32::from(VERSION) << 16) << 8;
+        match Self::ending_at(SPECIAL, bytes) {
+            Some(page) if current => Ok(page),
+            _ => Self::unusual(bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn ending_at(end: usize, bytes: &'a PageBytes) -> Option<Page<'a>> {
         let (lower, upper) = (usize::from(get_u16(bytes, at::LOWER)), get_u16(bytes, at::UPPER));
         // Rotating takes a remainder to the top, where it fails the comparison.
         let lines = (lower.wrapping_sub(PAGE_HEADER_SIZE) as u32).rotate_right(LINE_SIZE.ilog2());
-        let sound = get_u32(bytes, at::MAGIC) << 8 == (u32::from(MAGIC) | u32::from(VERSION) << 16) << 8
-            && usize::from(get_u16(bytes, at::SPECIAL)) == SPECIAL
+        let sound = usize::from(get_u16(bytes, at::SPECIAL)) == end
             && lines <= u32::from(MAX_LINES)
-            && usize::from(upper.rotate_right(3)) <= SPECIAL / 8
+            && usize::from(upper.rotate_right(3)) <= end / 8
             && lower <= usize::from(upper);
-        if !sound {
-            return match Self::unusual(bytes) {
-                None => Ok(Page { bytes, lines: 0, upper: SPECIAL as u16 }),
-                Some(damage) => Err(damage),
-            };
-        }
-        Ok(Page { bytes, lines: lines as Line, upper })
+        sound.then_some(Page { bytes, lines: lines as Line, upper, end: end as u16 })
     }
 
     #[cold]
-    fn unusual(bytes: &PageBytes) -> Option<Damage> {
-        match (get_u16(bytes, at::MAGIC), bytes[at::VERSION]) {
-            _ if is_zero(bytes) => None,
-            (MAGIC, VERSION) => Some(Damage::Header),
-            (MAGIC, version) => Some(Damage::Version(version)),
-            (magic, _) => Some(Damage::Magic(magic)),
+    fn unusual(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
+        let (magic, version) = (get_u16(bytes, at::MAGIC), bytes[at::VERSION]);
+        if let Some(page) = Self::ending_at(PAGE_SIZE, bytes) {
+            // Heap may have anything in its last bytes, but not the digest of the rows before them.
+            let own = Page { end: SPECIAL as u16, ..page };
+            let is_own = magic == MAGIC && own.upper < own.end && digest::of_page(own) == Ok(own.digest());
+            return if is_own { Err(Damage::Header) } else { Ok(page) };
+        }
+        match (magic, version) {
+            _ if is_zero(bytes) => Ok(Page { bytes, lines: 0, upper: SPECIAL as u16, end: SPECIAL as u16 }),
+            (MAGIC, 1..=VERSION) => Self::ending_at(SPECIAL, bytes).ok_or(Damage::Header),
+            (MAGIC, _) => Err(Damage::Version(version)),
+            _ => Err(Damage::Magic(magic)),
         }
     }
 
@@ -202,7 +257,18 @@ impl<'a> Page<'a> {
         self.bytes
     }
 
-    /// Whether the page is all zeros, so that its first change must initialise it.
+    #[inline]
+    pub fn form(&self) -> Form {
+        Form::of(self.bytes)
+    }
+
+    /// Where the rows end.
+    #[inline]
+    pub fn end(&self) -> usize {
+        usize::from(self.end)
+    }
+
+    /// Whether the page is all zeros.
     #[inline(always)]
     pub fn is_new(&self) -> bool {
         get_u16(self.bytes, at::UPPER) == 0
@@ -239,18 +305,24 @@ impl<'a> Page<'a> {
 
     #[inline(always)]
     pub fn digest(&self) -> u16 {
-        get_u16(self.bytes, at::DIGEST)
+        if self.end() == SPECIAL { get_u16(self.bytes, at::DIGEST) } else { 0 }
     }
 
     /// A hint: the first line pointer that may be free.
     #[inline(always)]
     pub fn insert_hint(&self) -> Line {
-        get_u16(self.bytes, at::INSERT_HINT)
+        if self.end() == SPECIAL { get_u16(self.bytes, at::INSERT_HINT) } else { 1 }
+    }
+
+    /// [`REPAIRED`] and [`PARTLY_PROVED`], which no record writes.
+    #[inline]
+    pub fn local_flags(&self) -> u8 {
+        if self.end() == SPECIAL { self.bytes[at::LOCAL_FLAGS] } else { 0 }
     }
 
     #[inline(always)]
     pub fn is_repaired(&self) -> bool {
-        self.bytes[at::LOCAL_FLAGS] & REPAIRED != 0
+        self.local_flags() & REPAIRED != 0
     }
 
     /// A line past the end is unused: vacuum shortens the array.
@@ -269,7 +341,8 @@ impl<'a> Page<'a> {
         let start = usize::from(offset);
         if offset >= self.upper
             && offset.is_multiple_of(8)
-            && let Some(bytes) = self.bytes[..SPECIAL].get(start..start + usize::from(len))
+            && let Some(bytes) = self.bytes.get(start..start + usize::from(len))
+            && start + bytes.len() <= self.end()
             && let Some(row) = Row::new(bytes)
         {
             return Ok(Some(Stored { line, offset: Offset::from_bytes(start), row }));
@@ -300,17 +373,15 @@ impl<'a> Page<'a> {
         usize::checked_div(bytes, rows)
     }
 
-    /// The digest that the stored rows add up to.
-    pub fn computed_digest(&self) -> Result<u16, Damage> {
-        let mut sum = 0u16;
-        for stored in self.rows() {
-            sum = sum.wrapping_add(digest::of_stored(&stored?));
-        }
-        Ok(sum)
-    }
-
+    /// A page in heap form has no digest, and passes.
     pub fn check_digest(&self) -> Result<(), Damage> {
-        if self.computed_digest()? == self.digest() { Ok(()) } else { Err(Damage::Digest) }
+        let computed = match self.form() {
+            _ if self.is_new() => return Ok(()),
+            Form::Heap => return Ok(()),
+            Form::First => digest::of_first_format(*self)?,
+            Form::Current => digest::of_page(*self)?,
+        };
+        if computed == self.digest() { Ok(()) } else { Err(Damage::Digest) }
     }
 }
 
@@ -332,96 +403,5 @@ impl<'a> Iterator for Rows<'a> {
             }
         }
         None
-    }
-}
-
-/// Writes fields of a page, whatever it holds.
-pub struct PageMut<'a>(pub &'a mut PageBytes);
-
-impl PageMut<'_> {
-    #[inline(always)]
-    pub(crate) fn put_u16(&mut self, at: usize, value: u16) {
-        self.0[at..at + 2].copy_from_slice(&value.to_le_bytes());
-    }
-
-    #[inline(always)]
-    fn put_u32(&mut self, at: usize, value: u32) {
-        self.0[at..at + 4].copy_from_slice(&value.to_le_bytes());
-    }
-
-    /// Makes an empty page of core's kind, whose special area starts at `special`.
-    pub(crate) fn init_plain(&mut self, special: usize) {
-        self.0.fill(0);
-        self.set_line_count(0);
-        self.set_upper(special);
-        self.put_u16(at::SPECIAL, special as u16);
-        self.put_u16(at::SIZE_AND_LAYOUT, PAGE_SIZE as u16 | CORE_LAYOUT_VERSION);
-    }
-
-    /// Makes an empty table page.
-    pub fn init(&mut self) {
-        self.init_plain(SPECIAL);
-        self.put_u16(at::MAGIC, MAGIC);
-        self.0[at::VERSION] = VERSION;
-        self.set_insert_hint(1);
-    }
-
-    #[inline(always)]
-    pub fn set_lsn(&mut self, lsn: Lsn) {
-        self.put_u32(0, (lsn >> 32) as u32);
-        self.put_u32(4, lsn as u32);
-    }
-
-    #[inline(always)]
-    pub fn set_flag(&mut self, flag: Flag, on: bool) {
-        let others = get_u16(self.0, at::FLAGS) & !(flag as u16);
-        self.put_u16(at::FLAGS, others | if on { flag as u16 } else { 0 });
-    }
-
-    #[inline(always)]
-    pub fn set_prune_xid(&mut self, xid: Xid) {
-        self.put_u32(at::PRUNE_XID, xid.0);
-    }
-
-    /// Notes that there will be something to prune once `xid` is past.
-    #[inline(always)]
-    pub(crate) fn expect_pruning(&mut self, xid: Xid) {
-        self.set_prune_xid(Xid(get_u32(self.0, at::PRUNE_XID)).oldest(xid));
-    }
-
-    #[inline(always)]
-    pub(crate) fn set_line_count(&mut self, lines: Line) {
-        self.put_u16(at::LOWER, (PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE) as u16);
-    }
-
-    #[inline(always)]
-    pub(crate) fn set_upper(&mut self, upper: usize) {
-        self.put_u16(at::UPPER, upper as u16);
-    }
-
-    #[inline(always)]
-    pub(crate) fn set_digest(&mut self, digest: u16) {
-        self.put_u16(at::DIGEST, digest);
-    }
-
-    #[inline(always)]
-    pub fn set_insert_hint(&mut self, line: Line) {
-        self.put_u16(at::INSERT_HINT, line);
-    }
-
-    /// The caller has checked that `line` is from 1 to [`MAX_LINES`].
-    #[inline(always)]
-    pub(crate) fn set_pointer(&mut self, line: Line, pointer: Pointer) {
-        self.put_u32(PAGE_HEADER_SIZE + usize::from(line - 1) * LINE_SIZE, pointer.to_word());
-    }
-
-    /// Changes the header at `offset`. Returns `None` if a header there would pass the rows' end.
-    #[inline(always)]
-    pub fn edit_header(&mut self, offset: Offset, edit: impl FnOnce(&mut Header)) -> Option<()> {
-        let bytes = self.0[..SPECIAL].get_mut(offset.get()..)?.first_chunk_mut::<HEADER_SIZE>()?;
-        let mut header = Header::from_bytes(bytes);
-        edit(&mut header);
-        header.write(bytes);
-        Some(())
     }
 }

@@ -3,6 +3,7 @@
 use crate::ids::{Line, Offset};
 use crate::page::{
     Damage, Flag, LINE_SIZE, MAX_LINES, MAX_ROW_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer, SPECIAL,
+    is_vacant,
 };
 use crate::row::{HEADER_SIZE, aligned};
 
@@ -134,14 +135,12 @@ impl Space {
     /// Trusts the page's hints, which can only hide free space.
     #[inline(always)]
     pub fn of(page: &Page<'_>) -> Result<Space, Damage> {
-        Self::from_line(page, page.insert_hint())
-    }
-
-    /// As [`Space::of`], looking for a free line pointer from `first` on.
-    #[inline(always)]
-    pub fn from_line(page: &Page<'_>, first: Line) -> Result<Space, Damage> {
+        if is_vacant(page.bytes()) {
+            // The next record initialises the page.
+            return Ok(Space { next_line: 1, upper: SPECIAL, ..Space::default() });
+        }
         let mut space = Space { lines: page.lines(), upper: page.upper(), ..Space::default() };
-        space.seek_line(page, first.max(1));
+        space.seek_line(page, page.insert_hint().max(1));
         if page.has(Flag::Holes) {
             space.find_holes(page)?;
         }
@@ -166,13 +165,13 @@ impl Space {
 
     /// Rows are disjoint exactly if their starts and ends alternate, so two bitmaps sort them.
     fn find_holes(&mut self, page: &Page<'_>) -> Result<(), Damage> {
-        const WORDS: usize = PAGE_SIZE / 8 / 64;
+        const WORDS: usize = PAGE_SIZE / 8 / 64 + 1;
         let (mut starts, mut ends) = ([0u64; WORDS], [0u64; WORDS]);
         let mut used = 0;
         for line in 1..page.lines() + 1 {
             let Pointer::Row { offset, len } = page.pointer(line) else { continue };
             let (start, size) = (usize::from(offset), aligned(usize::from(len)));
-            if start < page.upper() || start % 8 != 0 || size < SMALLEST_ROW || start + size > SPECIAL {
+            if start < page.upper() || start % 8 != 0 || size < SMALLEST_ROW || start + size > page.end() {
                 return Err(Damage::Pointer(line));
             }
             let (first, past) = (start / 8, (start + size) / 8);
@@ -182,7 +181,7 @@ impl Space {
         }
         // The gap and the special area count as rows, so that holes next to them are found too.
         ends[self.upper / 8 / 64] |= 1 << (self.upper / 8 % 64);
-        starts[WORDS - 1] |= 1 << 63;
+        starts[page.end() / 8 / 64] |= 1 << (page.end() / 8 % 64);
         let mut free = 0;
         for word in 0..WORDS {
             (starts[word], ends[word]) = (starts[word] & !ends[word], ends[word] & !starts[word]);
@@ -195,7 +194,7 @@ impl Space {
                 self.hole_bytes += len;
             }
         }
-        if used + free == SPECIAL - self.upper { Ok(()) } else { Err(overlap(page)) }
+        if used + free == page.end() - self.upper { Ok(()) } else { Err(overlap(page)) }
     }
 
     /// The room between the line pointers, the next row's included, and the rows.

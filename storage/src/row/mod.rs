@@ -26,6 +26,8 @@ pub mod info {
     pub const UPDATED: u16 = 0x2000;
 
     pub const FROZEN: u16 = XMIN_COMMITTED | XMIN_ABORTED;
+    /// What a reader may write. Those of xmin are no hints where both are set.
+    pub const HINTS: u16 = FROZEN | XMAX_COMMITTED | XMAX_INVALID;
     /// The bits that describe the body, and so never change.
     pub const SHAPE: u16 = HAS_NULL | HAS_VARWIDTH | HAS_EXTERNAL;
     pub const XMAX: u16 =
@@ -35,6 +37,10 @@ pub mod info {
 /// The bits of [`Header::infomask2`].
 pub mod info2 {
     pub const COLUMNS: u16 = 0x07ff;
+    /// The body was logged as a delta from a row that was not fresh (B1).
+    pub const BORROWED: u16 = 0x0800;
+    /// The row lies where another did, and no record wrote all of it (B5).
+    pub const FOLDED: u16 = 0x1000;
     pub const KEYS_UPDATED: u16 = 0x2000;
     pub const HOT_UPDATED: u16 = 0x4000;
     pub const HEAP_ONLY: u16 = 0x8000;
@@ -124,6 +130,13 @@ impl Header {
     #[inline(always)]
     pub fn is_frozen(&self) -> bool {
         self.infomask & info::FROZEN == info::FROZEN
+    }
+
+    /// The infomask as it would be if no reader had ever written a hint.
+    #[inline]
+    pub fn without_hints(&self) -> u16 {
+        let frozen = if self.is_frozen() { info::FROZEN } else { 0 };
+        self.infomask & !info::HINTS | frozen | if self.raw_xmax == 0 { info::XMAX_INVALID } else { 0 }
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! Plans for pruning, vacuuming, rewriting, checking and mending pages.
 
 pub mod bottom_up;
+pub mod convert;
 pub mod prune;
 pub mod rebuild;
 pub mod relocate;

@@ -4,7 +4,6 @@ use crate::ids::{Line, Offset, Xid};
 use crate::mvcc::chain::{Chain, PerLine};
 use crate::mvcc::visibility::{Hints, Judge, Life};
 use crate::mvcc::xact::Transactions;
-use crate::page::digest;
 use crate::page::{Damage, MAX_LINES, Page, Pointer, Stored};
 use crate::upkeep::relocate::Move;
 
@@ -28,8 +27,6 @@ pub struct Pruning {
     pub newly_dead: u32,
     /// The newest transaction whose deletion takes effect: older standby snapshots must go.
     pub horizon: Xid,
-    /// The page's digest without the removed rows.
-    pub digest: u16,
     /// The oldest transaction that may leave more to prune.
     pub next_prune_xid: Xid,
     /// A fresh row that moves into a hole.
@@ -75,7 +72,7 @@ pub fn plan(
         }
     }
 
-    let mut pruning = Pruning { digest: page.digest(), ..Pruning::default() };
+    let mut pruning = Pruning::default();
     pruning.survivors.reserve(usize::from(page.lines()));
     for line in 1..page.lines() + 1 {
         let mut target = targets[usize::from(line)];
@@ -85,7 +82,7 @@ pub fn plan(
                 target = Some(if stored.row.header().is_heap_only() { Pointer::Unused } else { vacated });
             }
             match target {
-                Some(_) => pruning.remove(&stored, verdict),
+                Some(_) => pruning.remove(verdict),
                 None => pruning.keep(&stored, verdict),
             }
         }
@@ -131,9 +128,8 @@ fn shorten_chain(
 }
 
 impl Pruning {
-    fn remove(&mut self, stored: &Stored<'_>, verdict: Verdict) {
+    fn remove(&mut self, verdict: Verdict) {
         self.removed += 1;
-        self.digest = self.digest.wrapping_sub(digest::of_stored(stored));
         // A version that goes only because a later one is dead adds nothing: its deleter committed first.
         if let Verdict { life: Life::Deleted(xid), dead: true, .. } = verdict {
             self.horizon = self.horizon.newest(xid);

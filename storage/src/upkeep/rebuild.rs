@@ -1,28 +1,30 @@
 //! Changes that are logged as a page image: joining holes, and discarding damaged rows.
 
-use crate::ids::Line;
+use crate::ids::{Line, Offset};
 use crate::mvcc::xact::Transactions;
 use crate::page::space::Space;
-use crate::page::{self, Damage, Flag, MAX_LINES, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
+use crate::page::{
+    Damage, Editor, Flag, Form, LOCAL_FLAGS_AT, MAX_LINES, PAGE_SIZE, Page, PageBytes, PageMut, Pointer,
+    digest,
+};
 use crate::row::{aligned, info2};
 use crate::upkeep::verify::{IdRange, Links};
 
-/// The page with its rows moved together. Line numbers stay, and so does the digest.
+/// The page with its rows moved together. Line numbers stay.
 pub fn compacted(page: &Page<'_>) -> Result<Box<PageBytes>, Damage> {
     Space::exact(page)?;
     let mut bytes = Box::new(*page.bytes());
-    let mut upper = SPECIAL;
+    let (mut out, mut upper) = (Editor::new(&mut bytes), page.end());
     for stored in page.rows() {
         let stored = stored?;
         let row = stored.row.bytes();
         upper -= aligned(row.len());
-        bytes[upper..upper + row.len()].copy_from_slice(row);
-        PageMut(&mut bytes)
-            .set_pointer(stored.line, Pointer::Row { offset: upper as u16, len: row.len() as u16 });
+        out.page.0[upper..upper + row.len()].copy_from_slice(row);
+        out.repoint(stored.line, Offset::from_bytes(upper), row.len() as u16);
     }
-    let mut out = PageMut(&mut bytes);
-    out.set_upper(upper);
-    out.set_flag(Flag::Holes, false);
+    out.page.set_upper(upper);
+    out.page.set_flag(Flag::Holes, false);
+    out.finish();
     Ok(bytes)
 }
 
@@ -30,10 +32,11 @@ pub fn compacted(page: &Page<'_>) -> Result<Box<PageBytes>, Damage> {
 /// dead: none is reused until vacuum has removed their entries.
 pub fn all_dead() -> Box<PageBytes> {
     let mut bytes = Box::new([0; PAGE_SIZE]);
-    let mut out = PageMut(&mut bytes);
-    out.init();
-    out.set_line_count(MAX_LINES);
-    (1..=MAX_LINES).for_each(|line| out.set_pointer(line, Pointer::Dead));
+    PageMut(&mut bytes).init(Form::Current);
+    let mut out = Editor::new(&mut bytes);
+    out.page.set_line_count(MAX_LINES);
+    (1..=MAX_LINES).for_each(|line| out.vacate(line, Pointer::Dead));
+    out.finish();
     bytes
 }
 
@@ -51,12 +54,11 @@ pub fn without_line(
     let page = Page::new(&bytes)?;
     let links = Links::of(page, ids, xacts);
     let roots: Vec<_> = links.first_orphans().filter_map(|line| Some(page.row(line).ok()??.offset)).collect();
-    let mut out = PageMut(&mut bytes);
+    let mut out = Editor::new(&mut bytes);
     for offset in roots {
         out.edit_header(offset, |header| header.set_flag2(info2::HEAP_ONLY, false));
     }
-    // Redo never lowers a page's LSN, and this one may be part of the damage.
-    out.set_lsn(0);
+    out.finish();
     Ok(bytes)
 }
 
@@ -73,9 +75,10 @@ pub fn with_pointers(page: &Page<'_>, pointers: &[(Line, Pointer)]) -> Result<Bo
     }
     out.set_flag(Flag::Holes, true);
     out.set_flag(Flag::AllVisible, false);
-    let rows = Page::new(&bytes)?.rows().flatten();
-    let digest = rows.fold(0u16, |sum, stored| sum.wrapping_add(crate::page::digest::of_stored(&stored)));
-    PageMut(&mut bytes).set_digest(digest);
-    bytes[page::LOCAL_FLAGS_AT] = 0;
+    if page.form() != Form::Heap {
+        let digest = digest::of_readable(Page::new(&bytes)?);
+        PageMut(&mut bytes).seal(Form::Current, digest);
+        bytes[LOCAL_FLAGS_AT] = 0;
+    }
     Ok(bytes)
 }

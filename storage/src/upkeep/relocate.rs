@@ -6,7 +6,7 @@
 
 use crate::ids::{Line, Offset};
 use crate::mvcc::fresh::Epoch;
-use crate::page::{LINE_SIZE, PAGE_HEADER_SIZE, Page, Pointer, SPECIAL};
+use crate::page::{Form, LINE_SIZE, PAGE_HEADER_SIZE, Page, Pointer, SPECIAL};
 use crate::row::aligned;
 use crate::upkeep::prune::Pruning;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub struct Move {
 
 /// A move that makes the gap hold the page's largest row, if pruning alone does not.
 pub fn plan(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> Option<Move> {
-    if pruning.removed == 0 {
+    if pruning.removed == 0 || page.form() == Form::Heap {
         return None;
     }
     let extent = |line| match page.pointer(line) {

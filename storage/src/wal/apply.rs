@@ -1,23 +1,15 @@
-//! Changes pages as a record says, on the primary and in redo alike.
+//! Changes pages as a record says, on the primary and in redo alike (R1).
 //!
 //! A page may be any mix of its versions since the redo pointer. So every place comes from the
 //! record, every value written is absolute, and nothing here fails on account of a page's contents.
 
 use crate::ids::{Block, CommandId, Line, Offset, Tid, Xid};
-use crate::page::{Flag, MAX_LINES, PAGE_HEADER_SIZE, PageBytes, PageMut, Pointer, SPECIAL, at, get_u16};
+use crate::page::{Editor, Flag, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, Pointer};
 use crate::row::{Command, HEADER_SIZE, Header, info, info2};
 use crate::upkeep::relocate::Move;
 use crate::wal::record::{
-    Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Rows, Settle, Step, Update,
+    Body, Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Rows, Settle, Step, Update,
 };
-
-/// A page that a record names.
-pub struct Target<'a> {
-    pub page: &'a mut PageBytes,
-    pub block: Block,
-    /// The page was restored from the record's image, so it already has the record's changes.
-    pub restored: bool,
-}
 
 /// What only the writing backend needs in rows, and so is not logged.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,41 +20,43 @@ pub struct Unlogged {
     pub token: Option<u32>,
 }
 
+/// What a record has besides its payload.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
+    pub xid: Xid,
+    /// The record's main block.
+    pub block: Block,
+    pub unlogged: Unlogged,
+}
+
 type Applied = Result<(), RecordError>;
 
-/// `xid` is the record's transaction. A page that the record initialises comes in initialised.
+/// Changes a record's main page. One that the record initialises comes in initialised. An update that
+/// leaves its page has the `old` one, and [`end_old_version`] changes that.
 #[inline(always)]
-pub fn apply(
-    record: &Record<'_>,
-    xid: Xid,
-    unlogged: Unlogged,
-    main: Target<'_>,
-    old: Option<Target<'_>>,
-) -> Applied {
-    let (block, restored) = (main.block, main.restored);
-    let mut page = PageMut(main.page);
+pub fn apply(record: &Record<'_>, origin: Origin, page: &mut Editor<'_>, old: Option<&PageBytes>) -> Applied {
     match record {
+        Record::Insert(insert) => apply_insert(insert, origin, page),
         Record::Update(update) => {
-            apply_update(update, xid, unlogged, Target { page: page.0, block, restored }, old)
+            add_new_version(update, origin, page, old)?;
+            if old.is_none() { end_old_version(update, origin, page) } else { Ok(()) }
         }
-        _ if restored => Ok(()),
-        Record::Insert(insert) => apply_insert(insert, xid, unlogged, &mut page, block),
         Record::Delete(mark) => {
-            page.expect_pruning(xid);
-            apply_mark(mark, Some(unlogged.deleting), &mut page, block)
+            page.page.expect_pruning(origin.xid);
+            apply_mark(mark, Some(origin.unlogged.deleting), page, origin.block)
         }
-        Record::Lock(mark) => apply_mark(mark, None, &mut page, block),
-        Record::Confirm(settle) => apply_settle(settle, false, &mut page, block),
+        Record::Lock(mark) => apply_mark(mark, None, page, origin.block),
+        Record::Confirm(settle) => apply_settle(settle, false, page, origin.block),
         Record::Abandon(settle) => {
-            page.expect_pruning(xid);
-            apply_settle(settle, true, &mut page, block)
+            page.page.expect_pruning(origin.xid);
+            apply_settle(settle, true, page, origin.block)
         }
-        Record::Cleanup(cleanup) => apply_cleanup(cleanup, &mut page),
+        Record::Cleanup(cleanup) => apply_cleanup(cleanup, page),
         Record::Restate(restate) => {
-            let start = checked(restate.offset)?.get() + HEADER_SIZE;
-            let body = page.0[..SPECIAL].get_mut(start..start + restate.body.len());
-            body.ok_or(RecordError::OutOfBounds)?.copy_from_slice(restate.body);
-            Ok(())
+            let start =
+                Some(restate.offset.get() + HEADER_SIZE).filter(|_| restate.offset.get() > PAGE_HEADER_SIZE);
+            let body = start.and_then(|start| page.rows().get_mut(start..start + restate.body.len()));
+            Body::Raw(restate.body).expand(&[], body.ok_or(RecordError::OutOfBounds)?)
         }
         // Such a record is nothing without its image.
         Record::Image => Err(RecordError::Length),
@@ -70,13 +64,8 @@ pub fn apply(
 }
 
 #[inline(always)]
-fn checked(offset: Offset) -> Result<Offset, RecordError> {
-    if offset.get() > PAGE_HEADER_SIZE { Ok(offset) } else { Err(RecordError::OutOfBounds) }
-}
-
-#[inline(always)]
-fn edit_header(page: &mut PageMut<'_>, offset: Offset, edit: impl FnOnce(&mut Header)) -> Applied {
-    page.edit_header(checked(offset)?, edit).ok_or(RecordError::OutOfBounds)
+fn edit_header(page: &mut Editor<'_>, offset: Offset, edit: impl FnOnce(&mut Header)) -> Applied {
+    page.edit_header(offset, edit).ok_or(RecordError::OutOfBounds)
 }
 
 #[inline(always)]
@@ -84,42 +73,34 @@ fn body_range(row: &NewRow<'_>) -> std::ops::Range<usize> {
     row.offset.get() + HEADER_SIZE..row.offset.get() + row.len
 }
 
-/// Writes all of a new row but its body.
+/// Writes all of a new row but its body, which is there already.
 #[inline(always)]
-fn add_row(page: &mut PageMut<'_>, row: &NewRow<'_>, mut header: Header, unlogged: Unlogged) -> Applied {
+fn add_row(page: &mut Editor<'_>, row: &NewRow<'_>, mut header: Header, unlogged: Unlogged) -> Applied {
     header.command = unlogged.inserting;
     header.ctid = unlogged.token.map_or(header.ctid, Tid::speculative);
-    edit_header(page, row.offset, |stored| *stored = header)?;
-    page.set_pointer(row.line, Pointer::Row { offset: row.offset.get() as u16, len: row.len as u16 });
-    page.set_insert_hint(row.line + 1);
-    Ok(())
+    page.add_row(row.line, row.offset, row.len, &header).ok_or(RecordError::OutOfBounds)
 }
 
 #[inline(always)]
-fn apply_insert(
-    insert: &Insert<'_>,
-    xid: Xid,
-    unlogged: Unlogged,
-    page: &mut PageMut<'_>,
-    block: Block,
-) -> Applied {
-    let (mut rows, mut reach) = (insert.rows(), Reach { last_line: 0, lowest: SPECIAL });
+fn apply_insert(insert: &Insert<'_>, origin: Origin, page: &mut Editor<'_>) -> Applied {
+    let Origin { xid, block, unlogged } = origin;
+    let (mut rows, mut reach) = (insert.rows(), Reach { last_line: 0, lowest: PAGE_SIZE });
     while let Some(row) = rows.next() {
         let row = row?;
         reach.add(page, &row, insert.header(&row, xid, block), unlogged)?;
         if !rows.is_empty() {
             (rows, reach) =
-                add_alike(page.0, rows, &row, insert.header(&row.plain(), xid, block), unlogged, reach)?;
+                add_alike(page, rows, &row, insert.header(&row.plain(), xid, block), unlogged, reach)?;
         }
     }
     let Reach { last_line, lowest } = reach;
     if insert.last_line {
-        page.set_line_count(last_line);
+        page.page.set_line_count(last_line);
     }
     if insert.lowest {
-        page.set_upper(lowest);
+        page.page.set_upper(lowest);
     }
-    page.set_digest(insert.digest);
+    page.set_insert_hint(|_| last_line + 1);
     Ok(())
 }
 
@@ -134,13 +115,13 @@ impl Reach {
     #[inline(always)]
     fn add(
         &mut self,
-        page: &mut PageMut<'_>,
+        page: &mut Editor<'_>,
         row: &NewRow<'_>,
         header: Header,
         unlogged: Unlogged,
     ) -> Applied {
         (self.last_line, self.lowest) = (self.last_line.max(row.line), self.lowest.min(row.offset.get()));
-        row.body.expand(&[], &mut page.0[body_range(row)])?;
+        row.body.expand(&[], page.rows().get_mut(body_range(row)).ok_or(RecordError::OutOfBounds)?)?;
         add_row(page, row, header, unlogged)
     }
 }
@@ -148,7 +129,7 @@ impl Reach {
 /// A loop of its own, so that what the rows of a load share is worked out once.
 #[inline(never)]
 fn add_alike<'a>(
-    page: &mut PageBytes,
+    page: &mut Editor<'_>,
     mut rows: Rows<'a>,
     first: &NewRow<'_>,
     mut header: Header,
@@ -157,43 +138,41 @@ fn add_alike<'a>(
 ) -> Result<(Rows<'a>, Reach), RecordError> {
     while let Some(row) = rows.next_like(first) {
         header.ctid.line = row.line;
-        reach.add(&mut PageMut(page), &row, header, unlogged)?;
+        reach.add(page, &row, header, unlogged)?;
     }
     Ok((rows, reach))
 }
 
 #[inline(always)]
-fn apply_update(
+fn add_new_version(
     update: &Update<'_>,
-    xid: Xid,
-    unlogged: Unlogged,
-    main: Target<'_>,
-    old: Option<Target<'_>>,
+    origin: Origin,
+    page: &mut Editor<'_>,
+    old: Option<&PageBytes>,
 ) -> Applied {
     let new = &update.new;
-    let mut page = PageMut(main.page);
-    if !main.restored {
-        let (source, body) = source_and_body(update, page.0, old.as_ref().map(|old| &*old.page))?;
-        new.body.expand(source, body)?;
-        add_row(&mut page, new, update.header(xid, main.block), unlogged)?;
-        if update.last_line {
-            page.set_line_count(new.line);
-        }
-        if update.lowest {
-            page.set_upper(new.offset.get());
-        }
-        page.set_digest(update.digest);
+    let (source, body) = source_and_body(update, page.rows(), old).ok_or(RecordError::OutOfBounds)?;
+    new.body.expand(source, body)?;
+    add_row(page, new, update.header(origin.xid, origin.block), origin.unlogged)?;
+    if update.last_line {
+        page.page.set_line_count(new.line);
     }
-    let (mut page, restored) = old.map_or((page, main.restored), |old| (PageMut(old.page), old.restored));
-    if restored {
-        return Ok(());
+    if update.lowest {
+        page.page.set_upper(new.offset.get());
     }
-    page.expect_pruning(xid);
-    edit_header(&mut page, update.old_offset, |header| {
-        header.set_xmax(update.old_xmax(xid));
-        header.set_command(unlogged.deleting);
+    page.set_insert_hint(|_| new.line + 1);
+    Ok(())
+}
+
+/// Changes the page with an update's old version.
+#[inline(always)]
+pub fn end_old_version(update: &Update<'_>, origin: Origin, page: &mut Editor<'_>) -> Applied {
+    page.page.expect_pruning(origin.xid);
+    edit_header(page, update.old_offset, |header| {
+        header.set_xmax(update.old_xmax(origin.xid));
+        header.set_command(origin.unlogged.deleting);
         header.set_flag2(info2::HOT_UPDATED, update.heap_only);
-        header.ctid = Tid { block: main.block, line: new.line };
+        header.ctid = Tid { block: origin.block, line: update.new.line };
     })
 }
 
@@ -201,24 +180,24 @@ fn apply_update(
 #[inline(always)]
 fn source_and_body<'a>(
     update: &Update<'_>,
-    page: &'a mut PageBytes,
+    rows: &'a mut [u8],
     old_page: Option<&'a PageBytes>,
-) -> Result<(&'a [u8], &'a mut [u8]), RecordError> {
+) -> Option<(&'a [u8], &'a mut [u8])> {
     let range = body_range(&update.new);
     let start = update.old_offset.get() + HEADER_SIZE;
-    let (before, rest) = page[..SPECIAL].split_at_mut(range.start);
-    let (body, after) = rest.split_at_mut(range.len());
+    let (before, rest) = rows.split_at_mut_checked(range.start)?;
+    let (body, after) = rest.split_at_mut_checked(range.len())?;
     let source = match old_page {
-        _ if !update.uses_old => Some(&[][..]),
-        Some(old_page) => old_page[..SPECIAL].get(start..),
-        None if start < range.start => before.get(start..),
-        None => start.checked_sub(range.end).and_then(|start| after.get(start..)),
+        _ if !update.uses_old => &[],
+        Some(old_page) => old_page.get(start..)?,
+        None if start < range.start => before.get(start..)?,
+        None => after.get(start.checked_sub(range.end)?..)?,
     };
-    Ok((source.ok_or(RecordError::OutOfBounds)?, body))
+    Some((source, body))
 }
 
 #[inline(always)]
-fn apply_mark(mark: &Mark, command: Option<Command>, page: &mut PageMut<'_>, block: Block) -> Applied {
+fn apply_mark(mark: &Mark, command: Option<Command>, page: &mut Editor<'_>, block: Block) -> Applied {
     edit_header(page, mark.offset, |header| {
         header.set_xmax(mark.xmax);
         if let Some(command) = command {
@@ -234,52 +213,53 @@ fn apply_mark(mark: &Mark, command: Option<Command>, page: &mut PageMut<'_>, blo
     })
 }
 
-fn apply_settle(settle: &Settle, abandoned: bool, page: &mut PageMut<'_>, block: Block) -> Applied {
-    page.set_digest(settle.digest);
-    edit_header(page, settle.offset, |header| {
+fn apply_settle(settle: &Settle, abandoned: bool, page: &mut Editor<'_>, block: Block) -> Applied {
+    let edit = |header: &mut Header| {
         header.ctid = Tid { block, line: settle.line };
         if abandoned {
             header.raw_xmin = Xid::INVALID;
             header.infomask &= !info::FROZEN;
         }
-    })
+    };
+    if abandoned {
+        page.rehash(settle.line, |page| page.edit_header(settle.offset, edit)).ok_or(RecordError::OutOfBounds)
+    } else {
+        edit_header(page, settle.offset, edit)
+    }
 }
 
-fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut PageMut<'_>) -> Applied {
-    let mut first_free: Line = get_u16(page.0, at::INSERT_HINT).min(MAX_LINES + 1);
+fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut Editor<'_>) -> Applied {
+    let mut first_free = MAX_LINES + 1;
     for step in cleanup.steps() {
         match step? {
             Step::Unused { first, last } => {
-                (first..=last).for_each(|line| page.set_pointer(line, Pointer::Unused));
+                (first..=last).for_each(|line| page.vacate(line, Pointer::Unused));
                 first_free = first_free.min(first);
             }
-            Step::Dead { first, last } => {
-                (first..=last).for_each(|line| page.set_pointer(line, Pointer::Dead))
-            }
+            Step::Dead { first, last } => (first..=last).for_each(|line| page.vacate(line, Pointer::Dead)),
             Step::Redirect { from, to, unused } => {
-                page.set_pointer(from, Pointer::Redirect(to));
+                page.vacate(from, Pointer::Redirect(to));
                 if let Some(line) = unused {
-                    page.set_pointer(line, Pointer::Unused);
+                    page.vacate(line, Pointer::Unused);
                     first_free = first_free.min(line);
                 }
             }
             Step::Freeze { offset, freeze } => edit_header(page, offset, |header| freeze.apply(header))?,
         }
     }
-    page.set_insert_hint(first_free);
+    page.set_insert_hint(|hint| hint.min(first_free));
     if let Some(Move { line, from, to, len }) = cleanup.relocation {
-        page.0.copy_within(from.get()..from.get() + usize::from(len), to.get());
-        page.set_pointer(line, Pointer::Row { offset: to.get() as u16, len });
+        page.page.0.copy_within(from.get()..from.get() + usize::from(len), to.get());
+        page.repoint(line, to, len);
     }
-    if let Some(digest) = cleanup.digest {
-        page.set_digest(digest);
-        page.set_flag(Flag::Holes, true);
+    if cleanup.removes {
+        page.page.set_flag(Flag::Holes, true);
     }
     if let Some(lines) = cleanup.lines {
-        page.set_line_count(lines);
+        page.page.set_line_count(lines);
     }
     if let Some(upper) = cleanup.upper {
-        page.set_upper(upper.get());
+        page.page.set_upper(upper.into());
     }
     Ok(())
 }

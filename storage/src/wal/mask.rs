@@ -1,37 +1,33 @@
-//! Hides from `wal_consistency_checking` what may rightly differ between primary and standby.
+//! Hides from `wal_consistency_checking` what may rightly differ between primary and standby (R9).
 
 use crate::ids::{Block, Tid, Xid};
-use crate::page::{
-    Flag, LINE_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, Page, PageBytes, PageMut, SPECIAL, at, get_u16,
-};
-use crate::row::{Command, info};
+use crate::page::{Flag, Form, LINE_SIZE, PAGE_HEADER_SIZE, Page, PageBytes, PageMut, at};
+use crate::row::Command;
 
-pub fn is_map_page(bytes: &PageBytes) -> bool {
-    usize::from(get_u16(bytes, at::SPECIAL)) == PAGE_SIZE
-}
-
-/// Masks a table page or a map page in place.
+/// Masks a page in place.
+///
+/// A map page passes for an empty page in heap form, so all its bits are hidden, as heap hides them. A standby
+/// may rightly have fewer: `CREATE DATABASE` logs none, and redo clears a page that is damaged.
 pub fn mask(bytes: &mut PageBytes, block: Block) {
     PageMut(bytes).set_lsn(0);
     PageMut(bytes).put_u16(at::CHECKSUM, 0);
     let original = *bytes;
     let Ok(page) = Page::new(&original) else { return };
 
-    bytes[PAGE_HEADER_SIZE + usize::from(page.lines()) * LINE_SIZE..SPECIAL].fill(0);
-    bytes[at::LOCAL_FLAGS] = 0;
+    bytes[PAGE_HEADER_SIZE + usize::from(page.lines()) * LINE_SIZE..page.end()].fill(0);
     let mut out = PageMut(bytes);
+    if page.form() != Form::Heap {
+        out.0[at::LOCAL_FLAGS] = 0;
+        out.put_u16(at::INSERT_HINT, 0);
+    }
     out.set_flag(Flag::Holes, false);
     out.set_flag(Flag::Crowded, false);
     out.set_prune_xid(Xid::INVALID);
-    out.set_insert_hint(0);
     for stored in page.rows().flatten() {
         let (start, row) = (stored.offset.get(), stored.row.bytes());
         out.0[start..start + row.len()].copy_from_slice(row);
         out.edit_header(stored.offset, |header| {
-            if !header.is_frozen() {
-                header.infomask &= !info::FROZEN;
-            }
-            header.infomask &= !(info::XMAX_COMMITTED | info::XMAX_INVALID);
+            header.infomask = header.without_hints();
             header.set_command(Command::default());
             if header.ctid.token().is_some() {
                 header.ctid = Tid { block, line: stored.line };

@@ -1,10 +1,9 @@
-//! How redo takes in a page that may be torn or missing, and how the first reader proves it.
+//! How redo takes in a page that may be torn or missing (R5), and how the first reader proves it (R10).
 
-use crate::ids::Lsn;
-use crate::page::map;
-use crate::page::{self, PageBytes, PageMut, REPAIRED, at};
+use crate::ids::Offset;
+use crate::page::{self, Damage, Form, PARTLY_PROVED, Page, PageBytes, PageMut, REPAIRED, at, map};
 
-/// An empty page has the digest 0, so one that redo made up fails unless records account for it.
+/// An empty page has another digest, so one that redo made up fails unless records account for it.
 const DIGEST_OF_CREATED_PAGE: u16 = 0xdead;
 
 /// How redo found a page that it read from disk.
@@ -12,46 +11,46 @@ const DIGEST_OF_CREATED_PAGE: u16 = 0xdead;
 pub enum Found {
     Sound,
     BadChecksum,
+    /// The cluster has no checksums, so the page may be torn or damaged.
+    Unchecked,
+    /// All zeros, or past the end of its file.
     Missing,
 }
 
-/// Readies a table page that redo has just read. `checksum_holds` is asked only of a page that has
-/// been written.
-pub fn admit(bytes: &mut PageBytes, checksum_holds: impl FnOnce(&mut PageBytes) -> bool) -> Found {
-    let found = examine(bytes, checksum_holds);
+/// Readies a table page that redo has just read.
+pub fn admit(bytes: &mut PageBytes, found: Found) {
     if found == Found::Missing {
-        PageMut(bytes).init();
-        PageMut(bytes).set_digest(DIGEST_OF_CREATED_PAGE);
+        PageMut(bytes).init(Form::Current);
+        PageMut(bytes).seal(Form::Current, DIGEST_OF_CREATED_PAGE);
     }
     if found != Found::Sound {
-        bytes[at::LOCAL_FLAGS] |= REPAIRED;
+        flag(bytes);
     }
-    found
+}
+
+/// Has the page proved before it is used.
+pub fn flag(bytes: &mut PageBytes) {
+    bytes[at::LOCAL_FLAGS] |= REPAIRED;
 }
 
 /// Readies a map page. Nothing could prove a damaged one, and clear bits are always safe.
-pub fn admit_map(bytes: &mut PageBytes, checksum_holds: impl FnOnce(&mut PageBytes) -> bool) -> Found {
-    let found = examine(bytes, checksum_holds);
-    if found != Found::Sound || page::get_u16(bytes, at::UPPER) == 0 {
+pub fn admit_map(bytes: &mut PageBytes, found: Found) {
+    if matches!(found, Found::BadChecksum | Found::Missing) || page::get_u16(bytes, at::UPPER) == 0 {
         map::init(bytes);
     }
-    found
 }
 
-fn examine(bytes: &mut PageBytes, checksum_holds: impl FnOnce(&mut PageBytes) -> bool) -> Found {
-    if page::is_zero(bytes) {
-        Found::Missing
-    } else if checksum_holds(bytes) {
-        Found::Sound
-    } else {
-        Found::BadChecksum
+/// Proves a flagged page, and returns the local flags that it should have from now on.
+///
+/// No digest covers hints, and a damaged one could show or hide a row. So `set_infomask` is called to take
+/// them off each row that has any.
+pub fn prove(page: Page<'_>, mut set_infomask: impl FnMut(Offset, u16)) -> Result<u8, Damage> {
+    page.check_digest()?;
+    for stored in page.rows().flatten() {
+        let header = stored.row.header();
+        if header.infomask != header.without_hints() {
+            set_infomask(stored.offset, header.without_hints());
+        }
     }
-}
-
-/// Stamps a page after redo, and returns its LSN. That never goes back: a page that has bytes from
-/// later records must go on saying so, through any number of crashes, until replay has caught up.
-pub fn stamp(bytes: &mut PageBytes, record_end: Lsn) -> Lsn {
-    let lsn = page::lsn(bytes).max(record_end);
-    PageMut(bytes).set_lsn(lsn);
-    lsn
+    Ok(if page.form() == Form::First { PARTLY_PROVED } else { page.local_flags() & PARTLY_PROVED })
 }

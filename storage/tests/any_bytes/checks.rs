@@ -5,17 +5,17 @@ use wal_delta_storage::ids::{CommandId, MultiId, Xid};
 use wal_delta_storage::mvcc::chain;
 use wal_delta_storage::mvcc::xact::{Holder, LockMode, Transactions};
 use wal_delta_storage::page::space::{Reserve, Space};
-use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
+use wal_delta_storage::page::{Editor, Form, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
 use wal_delta_storage::row::columns::{self, Column, Cursor, Layout};
-use wal_delta_storage::row::{HEADER_SIZE, Header, Row};
+use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Row};
 use wal_delta_storage::toast::ValuePointer;
 use wal_delta_storage::toast::patch::Patch;
-use wal_delta_storage::upkeep::prune;
 use wal_delta_storage::upkeep::rebuild;
 use wal_delta_storage::upkeep::verify::{IdRange, Verifier};
-use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
+use wal_delta_storage::upkeep::{convert, prune};
+use wal_delta_storage::wal::apply::{Origin, Unlogged, apply, end_old_version};
 use wal_delta_storage::wal::mask;
-use wal_delta_storage::wal::record::{CleanupPlan, Kind, Record};
+use wal_delta_storage::wal::record::{CleanupPlan, Kind, Logged, Record};
 use wal_delta_storage::wal::repair;
 
 const IDS: IdRange = IdRange {
@@ -52,23 +52,33 @@ impl Transactions for ByRemainder {
     }
 }
 
-fn redo(record: &Record<'_>, page: &mut PageBytes, old: Option<&mut PageBytes>) -> bool {
-    let old = old.map(|page| Target { page, block: 2, restored: false });
-    apply(record, Xid(100), Unlogged::default(), Target { page, block: 1, restored: false }, old).is_ok()
+const ORIGIN: Origin = Origin { xid: Xid(100), block: 1, unlogged: UNLOGGED };
+const UNLOGGED: Unlogged = Unlogged { inserting: 0, deleting: Command { id: 0, combo: false }, token: None };
+
+fn redo(logged: &Logged<'_>, page: &mut PageBytes, old: Option<&mut PageBytes>) -> bool {
+    let applied = apply(&logged.record, ORIGIN, &mut Editor::blind(page, logged.form), old.as_deref());
+    match (&logged.record, old) {
+        (Record::Update(update), Some(old)) => {
+            applied.and(end_old_version(update, ORIGIN, &mut Editor::blind(old, logged.form))).is_ok()
+        }
+        _ => applied.is_ok(),
+    }
 }
 
 /// Whether a record applies depends on the record alone (R1), and it never touches the page's
 /// identity or its local flags (R10).
 pub fn record(info: u8, payload: &[u8], page: &PageBytes) {
-    let Ok(record) = Kind::from_info(info).and_then(|kind| Record::decode(kind, payload)) else { return };
-    assert!(!record.to_string().is_empty());
+    let Ok(logged) = Logged::parse(info, payload) else { return };
+    assert!(!logged.record.to_string().is_empty());
     for two_pages in [false, true] {
         let outcomes = [*page, [0; PAGE_SIZE], [0xff; PAGE_SIZE]].map(|before| {
             let (mut main, mut old) = (before, before);
-            let applied = redo(&record, &mut main, two_pages.then_some(&mut old));
+            let applied = redo(&logged, &mut main, two_pages.then_some(&mut old));
             for after in [&main, &old] {
                 assert_eq!(after[..10], before[..10]);
-                assert_eq!(after[SPECIAL..SPECIAL + 4], before[SPECIAL..SPECIAL + 4]);
+                assert!(
+                    logged.form == Form::Heap || after[SPECIAL..SPECIAL + 4] == before[SPECIAL..SPECIAL + 4]
+                );
             }
             applied
         });
@@ -123,7 +133,7 @@ pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
 /// Every reader of a page ends, and what it builds from a page that it accepts is acceptable too.
 pub fn page(bytes: &PageBytes) {
     mask::mask(&mut bytes.clone(), 1);
-    repair::admit(&mut bytes.clone(), |_| false);
+    repair::admit(&mut bytes.clone(), repair::Found::BadChecksum);
     let verifier = Verifier { xacts: &ByRemainder, ids: IDS, layouts: &[Layout { len: -1, align: 4 }; 8] };
     let faults = verifier.faults(bytes, 3);
     let Ok(page) = Page::new(bytes) else { return assert_eq!(faults.len(), 1) };
@@ -138,12 +148,18 @@ pub fn page(bytes: &PageBytes) {
     if page.is_new() {
         return;
     }
+    _ = repair::prove(page, |_, _| {});
+    let converted =
+        if page.form() == Form::Heap { convert::adopted(&page) } else { convert::released(&page).map(Some) };
+    if let Ok(Some(converted)) = converted {
+        assert_eq!(Page::new(&converted).and_then(|page| page.check_digest()), Ok(()));
+    }
     placement(page);
     pruning(page, true);
     pruning(page, false);
     if let Ok(compacted) = rebuild::compacted(&page) {
         let compacted = Page::new(&compacted).unwrap();
-        assert_eq!(compacted.computed_digest(), page.computed_digest());
+        assert_eq!(compacted.check_digest(), page.check_digest());
         assert!(!Space::exact(&compacted).unwrap().has_holes());
     }
     let damaged = (1..=page.lines()).filter(|&line| page.row(line).is_err());
@@ -178,7 +194,7 @@ fn placement(page: Page<'_>) {
             let new = place.offset.get()..place.offset.get() + len;
             assert_eq!(page.pointer(place.line), Pointer::Unused);
             assert!(
-                new.end <= SPECIAL && taken.iter().all(|old| old.end <= new.start || new.end <= old.start)
+                new.end <= page.end() && taken.iter().all(|old| old.end <= new.start || new.end <= old.start)
             );
             taken.push(new);
         }
@@ -192,7 +208,9 @@ fn pruning(page: Page<'_>, indexed: bool) {
     CleanupPlan { page, pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: indexed }
         .encode(&mut payload);
     let mut after = *page.bytes();
-    assert!(redo(&Record::decode(Kind::Cleanup, &payload).unwrap(), &mut after, None));
+    let mut editor = Editor::new(&mut after);
+    assert_eq!(apply(&Record::decode(Kind::Cleanup, &payload).unwrap(), ORIGIN, &mut editor, None), Ok(()));
+    editor.finish();
     let after = Page::new(&after).unwrap();
     assert_eq!(after.rows().flatten().count(), pruning.survivors.len());
     assert_eq!(after.check_digest(), page.check_digest());
@@ -202,7 +220,7 @@ fn pruning(page: Page<'_>, indexed: bool) {
 /// flags, line pointers from the front, and rows up to the special area.
 pub fn page_from(input: &[u8]) -> PageBytes {
     let mut bytes = [0; PAGE_SIZE];
-    PageMut(&mut bytes).init();
+    PageMut(&mut bytes).init(Form::Current);
     let Some((head, rest)) = input[..input.len().min(SPECIAL - 24)].split_first_chunk::<8>() else {
         return bytes;
     };

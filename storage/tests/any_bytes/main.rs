@@ -45,13 +45,14 @@ static SAMPLE: LazyLock<Sheet> = LazyLock::new(|| {
     let line = sheet.insert(104, &noise(1, 9)).unwrap();
     let (page, row) = (sheet.page(), sheet.row(line));
     let mut payloads = [const { Vec::new() }; 4];
-    Settle::confirm(&page, &row, true).encode(&mut payloads[0]);
+    let settle = Settle { line, offset: row.offset, decoded: true };
+    settle.encode(&mut payloads[0]);
     let freezes = [(row.offset, Freeze { xmin: true, xmax: Some(Xmax::key_sharer(Xid(9))) })];
     CleanupPlan { page, pruning: &Pruning::default(), freezes: &freezes, horizon: Xid(9), trim_lines: true }
         .encode(&mut payloads[1]);
     let (place, body) = Restate { offset: row.offset, body: row.row.body() }.parts();
     payloads[2] = [&place, body].concat();
-    Settle::abandon(&page, &row, true).encode(&mut payloads[3]);
+    settle.encode(&mut payloads[3]);
     for (kind, payload) in
         [Kind::Confirm, Kind::Cleanup, Kind::Restate, Kind::Abandon].into_iter().zip(payloads)
     {
@@ -59,6 +60,9 @@ static SAMPLE: LazyLock<Sheet> = LazyLock::new(|| {
     }
     sheet
 });
+
+/// What follows a payload in WAL.
+const DIGEST: [u8; 2] = [1, 2];
 
 type Changes = Vec<(Index, u8)>;
 
@@ -86,7 +90,8 @@ fn the_sample_has_every_kind_with_a_payload() {
 #[test]
 fn every_prefix_and_bit_flip_of_a_record() {
     for (kind, _, payload) in &SAMPLE.log {
-        for len in 0..payload.len() {
+        let payload = [&payload[..], &DIGEST].concat();
+        for len in 0..=payload.len() {
             checks::record(kind.info(), &payload[..len], &SAMPLE.bytes);
         }
         for bit in 0..payload.len().min(24) * 8 {
@@ -120,7 +125,7 @@ proptest! {
     #[test]
     fn a_changed_record(which: Index, other_kind: Option<u8>, changes in changes(), tail in bytes(4)) {
         let (kind, _, payload) = which.get(&SAMPLE.log);
-        let mut payload = [&payload[..], &tail].concat();
+        let mut payload = [&payload[..], &DIGEST, &tail].concat();
         change(&mut payload, &changes);
         checks::record(other_kind.unwrap_or(kind.info()), &payload, &SAMPLE.bytes);
     }

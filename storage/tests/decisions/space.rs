@@ -6,7 +6,9 @@ use proptest::prelude::*;
 use wal_delta_storage::ids::Xid;
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::space::{Reserve, Space};
-use wal_delta_storage::page::{Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL};
+use wal_delta_storage::page::{
+    Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL, is_vacant,
+};
 use wal_delta_storage::row::HEADER_SIZE;
 use wal_delta_storage::upkeep::rebuild::compacted;
 
@@ -57,10 +59,15 @@ proptest! {
         wanted in prop::collection::vec((lengths(), any::<bool>()), 1..100),
     ) {
         let mut sheet = with_holes(&rows);
-        PageMut(&mut sheet.bytes).set_insert_hint(hint);
+        sheet.bytes[8190..].copy_from_slice(&u16::to_le_bytes(hint));
         PageMut(&mut sheet.bytes).set_flag(Flag::Holes, holes_flag);
+        let mut space = Space::of(&sheet.page()).unwrap();
+        // The first record initialises such a page.
+        if is_vacant(&sheet.bytes) {
+            sheet = Sheet::new();
+        }
         let page = sheet.page();
-        let (mut space, mut free) = (Space::of(&page).unwrap(), free_bytes(&page));
+        let mut free = free_bytes(&page);
         let (mut lines, mut upper, mut given) = (page.lines(), page.upper(), Vec::new());
         for (len, slack) in wanted {
             let fits = space.fits(len);

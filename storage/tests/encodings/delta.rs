@@ -237,3 +237,13 @@ proptest! {
         prop_assert_eq!(decoded(&source, &delta, len).err(), decoded(&vec![0; source.len()], &delta, len).err());
     }
 }
+
+#[test]
+fn the_proof_of_a_delta_refuses_any_that_gives_another_target() {
+    let (source, target) = (b"0123456789abcdefghijklmnopqrstuv", b"0123456789abcdefXhijklmnopqrstuv");
+    let (mut encoder, mut delta) = (Encoder::default(), Vec::new());
+    assert!(encoder.encode(source, target, &[], &mut delta) && encoder.rebuilds(source, &delta, target));
+    assert!(!encoder.rebuilds(source, &delta, source));
+    assert!(!encoder.rebuilds(source, &delta[..delta.len() - 1], target));
+    assert!(!encoder.rebuilds(source, &[], target));
+}

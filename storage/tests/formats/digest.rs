@@ -1,14 +1,23 @@
-//! The digest covers what never changes in a row, and nothing else.
+//! The digest is the documented one, and a page of format version 1 moves to it.
 
 use crate::support::sheet::{Sheet, header, noise};
-use wal_delta_storage::page::Damage;
 use wal_delta_storage::page::digest::of_row;
+use wal_delta_storage::page::{Damage, Form, LOCAL_FLAGS_AT, PARTLY_PROVED, PageMut, digest};
+use wal_delta_storage::wal::repair::prove;
 
-/// The hash as `docs/format.md` words it.
+const A: u64 = 0x9e37_79b9_7f4a_7c15;
+const B: u64 = 0xc2b2_ae3d_27d4_eb4f;
+
+fn mix(state: u64, word: u64) -> u64 {
+    (state ^ word).wrapping_mul(A).rotate_left(29)
+}
+
+fn finish(state: u64) -> u16 {
+    ((state ^ state >> 32).wrapping_mul(B) >> 48) as u16
+}
+
+/// A row's hash as `docs/format.md` words it.
 fn as_documented(line: u64, xmin: u64, columns: u64, body: &[u8]) -> u16 {
-    const A: u64 = 0x9e37_79b9_7f4a_7c15;
-    const B: u64 = 0xc2b2_ae3d_27d4_eb4f;
-    let mix = |state: u64, word: u64| (state ^ word).wrapping_mul(A).rotate_left(29);
     let mut lanes = [mix(A, xmin | line << 32), mix(B, columns | 24 << 16 | (body.len() as u64) << 32), A, B];
     for index in 0..=body.len() / 8 {
         let word =
@@ -16,8 +25,7 @@ fn as_documented(line: u64, xmin: u64, columns: u64, body: &[u8]) -> u16 {
         let lane = if index < body.len() / 32 * 4 { index % 4 } else { 0 };
         lanes[lane] = mix(lanes[lane], word);
     }
-    let state = mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
-    ((state ^ state >> 32).wrapping_mul(B) >> 48) as u16
+    finish(mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]))
 }
 
 #[test]
@@ -29,16 +37,60 @@ fn the_hash_is_the_documented_one() {
 }
 
 #[test]
-fn exactly_the_immutable_bits_of_a_row_count() {
+fn the_sum_is_the_documented_one() {
     let mut sheet = Sheet::new();
-    sheet.insert(1000, &noise(1, 77)).unwrap();
-    let start = sheet.row(1).offset.get();
-    for (at, bit) in (0..100).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
-        let immutable = matches!((at, bit), (0..4 | 18 | 22.., _) | (19 | 20, 0..3));
-        let mut changed = sheet.clone();
-        changed.bytes[start + at] ^= 1 << bit;
-        assert_eq!(changed.page().check_digest().is_err(), immutable, "bit {bit} of byte {at}");
+    sheet.insert(10, b"x").unwrap();
+    sheet.update(11, 1, b"y").unwrap();
+    let terms = [
+        finish(mix(A, 32 | 8136 << 16)),
+        finish(mix(B, 8160 | 1 << 15 | 24 << 17 | 1 << 32)),
+        as_documented(1, 10, 3, b"x"),
+        finish(mix(0, 11 | 0x4000 << 32) ^ (7 | 2 << 32)),
+        finish(mix(B, 8136 | 1 << 15 | 24 << 17 | 2 << 32)),
+        as_documented(2, 11, 3, b"y"),
+        finish(mix(0, 0x8000 << 32 | 0x2000 << 48)),
+    ];
+    assert_eq!(sheet.page().digest(), terms.into_iter().fold(0, u16::wrapping_add));
+}
+
+/// Two rows, of which the first is deleted.
+fn in_first_format() -> Sheet {
+    let mut sheet = Sheet::new();
+    (0..2).for_each(|_| _ = sheet.insert(10, b"x"));
+    sheet.delete(11, 1);
+    let digest = digest::of_first_format(sheet.page()).unwrap();
+    assert_eq!(digest, as_documented(1, 10, 3, b"x").wrapping_add(as_documented(2, 10, 3, b"x")));
+    PageMut(&mut sheet.bytes).seal(Form::First, digest);
+    sheet
+}
+
+#[test]
+fn a_write_moves_a_page_to_the_current_format_and_hides_no_damage() {
+    for (damage, verdict) in [(0, Ok(())), (1, Err(Damage::Digest))] {
+        let mut sheet = in_first_format();
+        sheet.bytes[8183] ^= damage;
+        assert_eq!((sheet.page().form(), sheet.page().check_digest()), (Form::First, verdict));
+        sheet.delete(12, 2);
+        assert_eq!((sheet.page().form(), sheet.page().check_digest()), (Form::Current, verdict));
     }
+}
+
+#[test]
+fn a_page_that_was_repaired_in_the_first_format_stays_partly_proved() {
+    let mut sheet = in_first_format();
+    sheet.bytes[LOCAL_FLAGS_AT] = prove(sheet.page(), |_, _| {}).unwrap();
+    sheet.delete(12, 2);
+    assert_eq!(prove(sheet.page(), |_, _| {}), Ok(PARTLY_PROVED));
+    assert_eq!(prove(Sheet::new().page(), |_, _| {}), Ok(0));
+}
+
+#[test]
+fn a_page_does_not_pass_for_one_of_the_first_format() {
+    let mut sheet = in_first_format();
+    sheet.delete(12, 2);
+    let digest = sheet.page().digest();
+    PageMut(&mut sheet.bytes).seal(Form::First, digest);
+    assert_eq!(sheet.page().check_digest(), Err(Damage::Digest));
 }
 
 #[test]

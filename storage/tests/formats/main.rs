@@ -2,6 +2,7 @@
 
 mod columns;
 mod digest;
+mod flips;
 mod form;
 mod map;
 mod mask;

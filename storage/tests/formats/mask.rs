@@ -2,10 +2,9 @@
 
 use crate::support::sheet::{BLOCK, Sheet, noise};
 use wal_delta_storage::ids::Tid;
-use wal_delta_storage::page::map;
-use wal_delta_storage::page::{PAGE_SIZE, PageBytes};
+use wal_delta_storage::page::{PAGE_SIZE, PageBytes, map};
 use wal_delta_storage::row::info;
-use wal_delta_storage::wal::mask::{is_map_page, mask};
+use wal_delta_storage::wal::mask::mask;
 
 fn masked(bytes: &PageBytes) -> PageBytes {
     let mut bytes = *bytes;
@@ -44,12 +43,11 @@ fn a_token_is_hidden_and_freezing_is_not() {
 }
 
 #[test]
-fn a_map_page_loses_only_its_lsn_and_checksum() {
-    let mut page = [0; PAGE_SIZE];
-    map::init(&mut page);
+fn the_bits_of_a_map_page_are_hidden() {
+    let mut empty = [0; PAGE_SIZE];
+    map::init(&mut empty);
+    let mut page = empty;
     page[24..].fill(0xff);
-    let expected = page;
     page[..10].fill(1);
-    assert!(is_map_page(&page) && !is_map_page(&one_row().bytes));
-    assert_eq!(masked(&page), expected);
+    assert_eq!(masked(&page), empty);
 }

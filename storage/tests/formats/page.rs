@@ -21,8 +21,8 @@ fn a_page_with_one_row() {
     expected[24..28].copy_from_slice(&(8152u32 | 1 << 15 | 28 << 17).to_le_bytes());
     expected[8152..8156].copy_from_slice(&[1, 2, 3, 4]);
     expected[8164..8180].copy_from_slice(b"\0\0\x07\0\x01\0\x03\0\0\x08\x18\0abcd");
-    expected[8184..].copy_from_slice(b"WD\x01\0\0\0\x02\0");
-    expected[8188..8190].copy_from_slice(&sheet.page().computed_digest().unwrap().to_le_bytes());
+    expected[8184..].copy_from_slice(b"WD\x02\0\0\0\x02\0");
+    expected[8188..8190].copy_from_slice(&page::digest::of_page(sheet.page()).unwrap().to_le_bytes());
     assert_eq!(*sheet.bytes, expected);
     assert_eq!(page::lsn(&expected), 0x0a_0000_000b);
 }
@@ -44,7 +44,8 @@ fn zeros_are_an_empty_page() {
 fn each_wrong_header_field_is_named() {
     for (at, value, damage) in [
         (8184, 0x1234, Damage::Magic(0x1234)),
-        (8186, 2, Damage::Version(2)),
+        (8186, 3, Damage::Version(3)),
+        (8186, 0, Damage::Version(0)),
         (12, 20, Damage::Header),
         (12, 30, Damage::Header),
         (12, 24 + 4 * 292, Damage::Header),

@@ -5,11 +5,12 @@ use crate::support::xacts::Xacts;
 use proptest::prelude::*;
 use wal_delta_storage::ids::{Offset, Tid, Xid};
 use wal_delta_storage::mvcc::freeze::Freeze;
-use wal_delta_storage::page::{MAX_LINES, Pointer};
+use wal_delta_storage::page::{Form, MAX_LINES, Pointer};
 use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax, info};
 use wal_delta_storage::upkeep::prune::Pruning;
 use wal_delta_storage::wal::record::{
-    CleanupPlan, Identity, InsertFlags, Kind, Link, Mark, Record, RecordError, Restate, Settle, UpdatePlan,
+    CleanupPlan, Identity, InsertFlags, Kind, Link, Logged, Mark, Record, RecordError, Restate, Settle,
+    UpdatePlan,
 };
 
 const SHARED: Xmax =
@@ -33,20 +34,48 @@ fn place(line: u32, offset: u32, rest: u32) -> [u8; 4] {
 fn kinds_have_their_numbers() {
     let names = Kind::ALL.map(|kind| kind.name().to_str().unwrap()).join(" ");
     assert_eq!(names, "INSERT UPDATE DELTA DELETE LOCK CONFIRM ABANDON CLEANUP RESTATE IMAGE");
-    for number in 0..16 {
-        let expected = if number < 10 { Ok(number << 4) } else { Err(RecordError::UnknownKind(number)) };
-        assert_eq!(Kind::from_info(number << 4 | 0x0f).map(Kind::info), expected);
+    let written = Kind::ALL.map(|kind| kind.info() >> 4);
+    assert_eq!(written, [0, 10, 11, 3, 4, 5, 6, 7, 8, 9]);
+    for (number, kind) in (0..).zip(Kind::ALL) {
+        assert_eq!([number << 4 | 0x0f, kind.info()].map(Kind::from_info), [Ok(kind); 2]);
+    }
+    assert_eq!(Kind::from_info(13 << 4), Err(RecordError::UnknownKind(13)));
+}
+
+#[test]
+fn a_payload_is_followed_by_the_digest_or_in_heap_form_by_the_kind() {
+    let sheet = one_row(b"\0abcd");
+    let record = last(&sheet);
+    let parsed = |info, tail: &[u8]| {
+        let data = [sheet.last_payload(), tail].concat();
+        Logged::parse(info, &data).map(|logged| (logged.record == record, logged.form, logged.digest))
+    };
+    assert_eq!(parsed(0, &[1, 2]), Ok((true, Form::Current, Some(0x0201))));
+    assert_eq!(parsed(12 << 4, &[0]), Ok((true, Form::Heap, None)));
+    assert_eq!(parsed(12 << 4, &[10]), Err(RecordError::UnknownKind(10)));
+}
+
+#[test]
+fn format_version_1_has_its_digests_within() {
+    let row = [&place(1, 8152, 28)[..], &[3, 0], b"\0abcd"].concat();
+    for (number, data, digest) in [
+        (0, [&[0b11, 1, 2][..], &row].concat(), Some(0x0201)),
+        (1, [&[0xfb, 3, 1, 2][..], &row].concat(), Some(0x0201)),
+        (3, [&place(1, 8152, 1)[..], &[9, 0, 0, 0, 0]].concat(), None),
+        (6, [&place(1, 8152, 0)[..], &[1, 2]].concat(), Some(0x0201)),
+        (7, vec![0b11, 9, 0, 0, 0, 1, 2], Some(0x0201)),
+        (7, vec![0], None),
+    ] {
+        let logged = Logged::parse(number << 4, &data).unwrap();
+        assert_eq!((logged.kind as u8, logged.form, logged.digest), (number, Form::First, digest));
+        assert_eq!(logged.record.needs_cleanup_lock(), number == 7 && digest.is_some());
     }
 }
 
 #[test]
-fn an_insert_is_nine_bytes_and_the_body() {
+fn an_insert_is_seven_bytes_and_the_body() {
     let sheet = one_row(b"\0abcd");
-    let digest = sheet.page().digest().to_le_bytes();
-    assert_eq!(
-        sheet.last_payload(),
-        [&[0b11][..], &digest, &place(1, 8152, 28), &[3, 0], b"\0abcd"].concat()
-    );
+    assert_eq!(sheet.last_payload(), [&[0x83][..], &place(1, 8152, 28), &[3, 0], b"\0abcd"].concat());
     assert_eq!(last(&sheet).to_string(), "rows: 1, line: 1, offset: 8152, length: 28, raw: 5");
 }
 
@@ -55,7 +84,7 @@ fn padding_shrinks_in_an_insert() {
     let body = [&b"\0abcd"[..], &[b' '; 200]].concat();
     let sheet = one_row(&body);
     assert_eq!(sheet.row(1).row.body(), body);
-    assert!(sheet.last_payload().len() <= 9 + 2 + 5 + 8, "{:?}", sheet.last_payload());
+    assert!(sheet.last_payload().len() <= 7 + 2 + 5 + 8, "{:?}", sheet.last_payload());
 }
 
 #[test]
@@ -67,7 +96,7 @@ fn each_insert_flag_has_its_bit() {
         header.infomask |= if frozen { info::FROZEN } else { 0 };
         let mut sheet = Sheet::new();
         sheet.insert_as(10, flags, &header, b"x").unwrap();
-        assert_eq!((sheet.last_payload()[0], sheet.last_payload().len()), (0b11 | 1 << bit, 10));
+        assert_eq!((sheet.last_payload()[0], sheet.last_payload().len()), (0x83 | 1 << bit, 8));
         assert!(matches!(last(&sheet), Record::Insert(insert) if insert.flags == flags));
         assert_eq!(sheet.row(1).row.header().is_frozen(), frozen);
     }
@@ -82,7 +111,7 @@ fn a_rewritten_row_adds_its_xmin_or_its_header_without_the_command() {
             sheet.row(1).row.header(),
             Header { command: 0, ctid: Tid { block: BLOCK, line: 1 }, ..header }
         );
-        sheet.last_payload()[9..].strip_suffix(b"x").unwrap().to_vec()
+        sheet.last_payload()[7..].strip_suffix(b"x").unwrap().to_vec()
     };
     let row = Header { command: 9, ..header(0x0403_0201) };
     for (bits, tag) in [(0, 8), (info::XMIN_COMMITTED, 9), (info::FROZEN, 11), (info::UPDATED, 12)] {
@@ -93,11 +122,11 @@ fn a_rewritten_row_adds_its_xmin_or_its_header_without_the_command() {
 }
 
 #[test]
-fn an_update_is_ten_bytes_and_the_body() {
+fn an_update_is_eight_bytes_and_the_body() {
     let mut sheet = one_row(b"\0abcd");
     sheet.update_as(11, 1, b"\0wxyz", |plan| plan.delta = None).unwrap();
-    let (first, digest) = (((8152u16 / 8) | 0b111 << 10).to_le_bytes(), sheet.page().digest().to_le_bytes());
-    assert_eq!(sheet.last_payload(), [&first[..], &digest, &place(2, 8120, 28), &[3, 0], b"\0wxyz"].concat());
+    let first = ((8152u16 / 8) | 0b111 << 10).to_le_bytes();
+    assert_eq!(sheet.last_payload(), [&first[..], &place(2, 8120, 28), &[3, 0], b"\0wxyz"].concat());
     assert_eq!(sheet.log[1].0, Kind::Update);
 
     let (old, new) = (sheet.row(1).row.header(), sheet.row(2).row.header());
@@ -115,11 +144,11 @@ fn a_delta_costs_what_changed_and_what_is_unusual() {
         assert_eq!((sheet.log[1].0, sheet.row(2).row.body()), (Kind::Delta, &body[..]));
         sheet.last_payload().len()
     };
-    assert_eq!([false, true].map(|changed| size(changed, |_| {})), [10, 13]);
-    assert_eq!(size(false, |plan| plan.new_xmax = Xmax::key_sharer(plan.xid)), 11);
-    assert_eq!(size(false, |plan| plan.new_xmax = Xmax::key_sharer(Xid(5))), 16);
-    assert_eq!(size(false, |plan| plan.old_xmax = SHARED), 15);
-    assert_eq!(size(false, |plan| plan.old_xmax.keys_updated = true), 10);
+    assert_eq!([false, true].map(|changed| size(changed, |_| {})), [8, 11]);
+    assert_eq!(size(false, |plan| plan.new_xmax = Xmax::key_sharer(plan.xid)), 9);
+    assert_eq!(size(false, |plan| plan.new_xmax = Xmax::key_sharer(Xid(5))), 14);
+    assert_eq!(size(false, |plan| plan.old_xmax = SHARED), 13);
+    assert_eq!(size(false, |plan| plan.old_xmax.keys_updated = true), 8);
 }
 
 #[test]
@@ -130,18 +159,21 @@ fn a_mark_is_nine_bytes_and_any_address() {
         let mut payload = Vec::new();
         mark.encode(&mut payload);
         let address: &[u8] = if link == to { &[0, 0, 5, 0, 6, 0] } else { &[] };
-        assert_eq!(payload, [&place(291, 8152, number | 4)[..], &[1, 2, 3, 4, 0b11010], address].concat());
+        assert_eq!(
+            payload,
+            [&place(291, 8152, number | 0b1100)[..], &[1, 2, 3, 4, 0b11010], address].concat()
+        );
         assert_eq!(Record::decode(Kind::Delete, &payload), Ok(Record::Delete(mark)));
         assert_eq!(Record::decode(Kind::Lock, &payload), Ok(Record::Lock(mark)));
     }
 }
 
 #[test]
-fn settling_is_six_bytes_and_restating_two_and_the_body() {
+fn settling_is_four_bytes_and_restating_two_and_the_body() {
     let offset = Offset::from_units(1019);
-    let (settle, mut payload) = (Settle { line: 2, offset, digest: 0x0201, decoded: true }, Vec::new());
+    let (settle, mut payload) = (Settle { line: 2, offset, decoded: true }, Vec::new());
     settle.encode(&mut payload);
-    assert_eq!(payload, [&place(2, 8152, 1)[..], &[1, 2]].concat());
+    assert_eq!(payload, place(2, 8152, 0b11));
     assert_eq!(Record::decode(Kind::Confirm, &payload), Ok(Record::Confirm(settle)));
     assert_eq!(Record::decode(Kind::Abandon, &payload), Ok(Record::Abandon(settle)));
 
@@ -151,20 +183,17 @@ fn settling_is_six_bytes_and_restating_two_and_the_body() {
 }
 
 #[test]
-fn pruning_after_one_update_is_eleven_bytes() {
+fn pruning_after_one_update_is_nine_bytes() {
     let mut sheet = one_row(b"first");
     for (xid, unused, upper) in [(11u8, 0, &[][..]), (12, 2, &8152u16.to_le_bytes())] {
         let to = sheet.update(xid.into(), u16::from(xid) - 10, b"later").unwrap();
         sheet.prune(&Xacts::default(), 20, true);
-        let head = [if upper.is_empty() { 0b0011 } else { 0b1011 }, xid, 0, 0, 0];
+        let head = [if upper.is_empty() { 0b110_0001 } else { 0b110_1001 }, xid, 0, 0, 0];
         let step = (2 | 1 << 2 | u32::from(to) << 11 | unused << 20).to_le_bytes();
-        assert_eq!(
-            sheet.last_payload(),
-            [&head[..], &sheet.page().digest().to_le_bytes(), upper, &step].concat()
-        );
+        assert_eq!(sheet.last_payload(), [&head[..], upper, &step].concat());
         assert!(last(&sheet).needs_cleanup_lock());
     }
-    assert_eq!(sheet.log[2].2.len(), 11);
+    assert_eq!(sheet.log[2].2.len(), 9);
 }
 
 #[test]
@@ -176,9 +205,9 @@ fn a_run_of_32_lines_is_two_bytes() {
     }
     sheet.prune(&Xacts::default(), 20, true);
     let runs = |tag: u16| [tag | 1 << 2 | 31 << 11, tag | 33 << 2 | 7 << 11].map(u16::to_le_bytes).concat();
-    assert_eq!(sheet.last_payload()[9..], runs(1));
+    assert_eq!(sheet.last_payload()[7..], runs(1));
     sheet.prune(&Xacts::default(), 20, false);
-    assert_eq!(sheet.last_payload(), [&[0b0100, 1, 0][..], &runs(0)].concat());
+    assert_eq!(sheet.last_payload(), [&[0b10_0100, 1, 0][..], &runs(0)].concat());
     assert!(!last(&sheet).needs_cleanup_lock());
 }
 
@@ -199,7 +228,7 @@ fn freezing_is_two_bytes_a_row_and_any_new_xmax() {
         }
         .encode(&mut payload);
         let step = (3 | (8160u16 / 8) << 2 | 1 << 12 | form << 13).to_le_bytes();
-        assert_eq!(payload, [&[1, 10, 0, 0, 0][..], &step, extra].concat());
+        assert_eq!(payload, [&[0x21, 10, 0, 0, 0][..], &step, extra].concat());
         sheet.apply(Kind::Cleanup, 0, payload);
         let header = sheet.row(1).row.header();
         assert_eq!((header.is_frozen(), header.xmax()), (true, xmax.unwrap_or(Xmax::key_sharer(Xid(5)))));
@@ -210,19 +239,18 @@ fn freezing_is_two_bytes_a_row_and_any_new_xmax() {
 fn spare_bits_spare_bytes_and_places_off_the_page_are_refused() {
     let mark = |place: [u8; 4], rest: &[u8]| [&place[..], &[1, 0, 0, 0], rest].concat();
     for (kind, payload, error) in [
-        (Kind::Insert, vec![0x80, 0, 0], RecordError::UnknownFlag),
-        (Kind::Cleanup, vec![0x20], RecordError::UnknownFlag),
+        (Kind::Cleanup, vec![0xa0], RecordError::UnknownFlag),
         (Kind::Restate, vec![0, 4], RecordError::UnknownFlag),
-        (Kind::Lock, mark(place(1, 64, 8), &[0]), RecordError::UnknownFlag),
+        (Kind::Lock, mark(place(1, 64, 16), &[0]), RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 0), &[0x20]), RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 0), &[0, 0]), RecordError::Length),
         (Kind::Lock, mark(place(1, 64, 0), &[]), RecordError::Length),
         (Kind::Image, vec![0], RecordError::Length),
         (Kind::Lock, mark(place(0, 64, 0), &[0]), RecordError::OutOfBounds),
         (Kind::Lock, mark(place(292, 64, 0), &[0]), RecordError::OutOfBounds),
-        (Kind::Update, [[0; 4], place(1, 8160, 25)].concat(), RecordError::OutOfBounds),
-        (Kind::Update, [[0; 4], place(1, 24, 25)].concat(), RecordError::OutOfBounds),
-        (Kind::Cleanup, vec![0b1000, 0, 0x20], RecordError::OutOfBounds),
+        (Kind::Update, [&[0; 2][..], &place(1, 8168, 25)].concat(), RecordError::OutOfBounds),
+        (Kind::Update, [&[0; 2][..], &place(1, 24, 25)].concat(), RecordError::OutOfBounds),
+        (Kind::Cleanup, vec![0b1000, 8, 0x20], RecordError::OutOfBounds),
     ] {
         assert_eq!(Record::decode(kind, &payload), Err(error), "{kind:?} {payload:?}");
     }
@@ -245,7 +273,7 @@ proptest! {
         let mut sheet = Sheet::new();
         sheet.insert_as(10, InsertFlags::default(), &header, b"x").unwrap();
         prop_assert_eq!(sheet.row(1).row.header(), header);
-        prop_assert_eq!((sheet.last_payload().len(), sheet.page().check_digest()), (10 + 20, Ok(())));
+        prop_assert_eq!((sheet.last_payload().len(), sheet.page().check_digest()), (8 + 20, Ok(())));
     }
 
     #[test]

@@ -1,24 +1,24 @@
-//! How redo takes in pages that are missing, torn or ahead of it.
+//! How redo takes in pages that are missing or torn.
 
-use crate::support::sheet::Sheet;
-use wal_delta_storage::page::map;
-use wal_delta_storage::page::{Damage, LOCAL_FLAGS_AT, PAGE_SIZE, Page, REPAIRED};
-use wal_delta_storage::wal::repair::{Found, admit, admit_map, stamp};
+use wal_delta_storage::page::{Damage, LOCAL_FLAGS_AT, PAGE_SIZE, Page, REPAIRED, map};
+use wal_delta_storage::wal::repair::{Found, admit, admit_map};
 
 #[test]
 fn a_missing_page_is_created_and_fails_its_digest() {
     let mut bytes = [0; PAGE_SIZE];
-    assert_eq!(admit(&mut bytes, |_| panic!("zeros have no checksum")), Found::Missing);
+    admit(&mut bytes, Found::Missing);
     let page = Page::new(&bytes).unwrap();
     assert_eq!((page.is_new(), page.is_repaired(), page.check_digest()), (false, true, Err(Damage::Digest)));
 }
 
 #[test]
-fn a_bad_checksum_changes_only_the_flag() {
-    let (mut bytes, mut expected) = ([2; PAGE_SIZE], [2; PAGE_SIZE]);
-    assert_eq!((admit(&mut bytes, |_| true), bytes), (Found::Sound, expected));
-    expected[LOCAL_FLAGS_AT] |= REPAIRED;
-    assert_eq!((admit(&mut bytes, |_| false), bytes), (Found::BadChecksum, expected));
+fn a_page_that_no_checksum_vouches_for_gets_only_the_flag() {
+    for (found, flag) in [(Found::Sound, 0), (Found::BadChecksum, REPAIRED), (Found::Unchecked, REPAIRED)] {
+        let (mut bytes, mut expected) = ([4; PAGE_SIZE], [4; PAGE_SIZE]);
+        expected[LOCAL_FLAGS_AT] |= flag;
+        admit(&mut bytes, found);
+        assert_eq!(bytes, expected);
+    }
 }
 
 #[test]
@@ -27,16 +27,14 @@ fn a_doubtful_map_page_is_cleared() {
     map::init(&mut empty);
     let (mut set, mut headless) = (empty, [0; PAGE_SIZE]);
     (set[600], headless[600]) = (3, 3);
-    for (mut bytes, checksum_holds, expected) in
-        [(set, true, set), (set, false, empty), (headless, true, empty), ([0; PAGE_SIZE], true, empty)]
-    {
-        admit_map(&mut bytes, |_| checksum_holds);
+    for (mut bytes, found, expected) in [
+        (set, Found::Sound, set),
+        (set, Found::Unchecked, set),
+        (set, Found::BadChecksum, empty),
+        (headless, Found::Unchecked, empty),
+        ([0; PAGE_SIZE], Found::Missing, empty),
+    ] {
+        admit_map(&mut bytes, found);
         assert_eq!(bytes, expected);
     }
-}
-
-#[test]
-fn a_pages_lsn_never_goes_back() {
-    let mut sheet = Sheet::new();
-    assert_eq!([5, 1 << 40, 7].map(|lsn| stamp(&mut sheet.bytes, lsn)), [5, 1 << 40, 1 << 40]);
 }

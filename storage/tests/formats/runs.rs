@@ -32,7 +32,7 @@ fn row(seed: usize, len: usize, oddity: Option<Oddity>) -> Vec<u8> {
 /// many rows the page took in all.
 fn load(page: Page<'_>, rows: &[Row<'_>], offered: usize, reserve: Reserve) -> (Vec<u8>, usize, usize) {
     let (mut space, mut payload) = (Space::of(&page).unwrap(), Vec::new());
-    let mut writer = InsertWriter::new(&mut payload, &page, BLOCK, XID, InsertFlags::default());
+    let mut writer = InsertWriter::new(&mut payload, BLOCK, XID, InsertFlags::default());
     let run = writer.push_run(space.run(&page, rows[0].bytes().len(), reserve), &rows[..offered]);
     space.take_run(run);
     let mut stored = run.places().len();

@@ -1,9 +1,10 @@
-//! A seeded simulator of crashes without page images, over the real page, record and redo code.
+//! A seeded simulator of crashes without page images, over the real pages, records and protocol.
 //!
 //! `SIM_CRASHES` sets how many crashes to run, and `SIM_SEED` the first seed. `docs/safety.md` has more.
 
 mod check;
 mod disk;
+mod log;
 mod model;
 mod redo;
 mod rng;
@@ -19,15 +20,16 @@ use rng::Rng;
 use server::Server;
 use std::collections::BTreeMap;
 use wal_delta_storage::ids::Tid;
-use wal_delta_storage::page::{LOCAL_FLAGS_AT, Page};
 use wal_delta_storage::wal::record::Kind;
 
 /// Few pages, so that space is soon reused.
 const BLOCKS: usize = 4;
+/// Where the map page is kept among them.
+const MAP: usize = BLOCKS;
 const CRASHES_PER_SEED: u64 = 10;
 const DEFAULT_CRASHES: u64 = 5000;
 
-/// A rule broken on purpose, to show that the simulator would notice.
+/// A lie to the protocol that breaks one of its rules, to show that the simulator would notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Breach {
     /// R1: redo skips a record if the page's LSN says that it has it.
@@ -40,8 +42,8 @@ enum Breach {
     NoRestate,
     /// R3: the race is looked for with the shared epoch, not the writer's own copy.
     RenewedEpoch,
-    /// R4: redo moves the rows itself, with no image.
-    CompactInRedo,
+    /// R4: rows move with no image.
+    NoImage,
     /// R4: pruning may move a row that is not fresh.
     MoveStaleRow,
 }
@@ -51,6 +53,8 @@ struct Setup {
     breach: Option<Breach>,
     checksums: bool,
     page_images: bool,
+    /// Whether pages go to heap form and back.
+    converts: bool,
     row_size: usize,
     /// The fewest records from one redo pointer to the next.
     checkpoint_distance: u64,
@@ -90,6 +94,7 @@ fn run(seed: u64, breach: Option<Breach>, counts: &mut Counts) -> Result<(), Fau
         breach,
         checksums: !rng.one_in(3),
         page_images: rng.one_in(16),
+        converts: breach.is_none() && rng.one_in(4),
         row_size: [40, 200, 700][rng.below(3)],
         checkpoint_distance: [0, 20, 50][rng.below(3)],
     };
@@ -102,13 +107,9 @@ fn run(seed: u64, breach: Option<Breach>, counts: &mut Counts) -> Result<(), Fau
         server.counts.add("crashes", true);
         let (log, again) = ((wreck.redo + 1, &wreck.log[..]), server.rng.below(4).saturating_sub(1));
         let mut pages = redo::recover(setup, wreck.disk.clone(), log, again, &mut server.rng, server.counts)?;
-        check::pages(&pages, &server.model, &server.xacts, server.counts)?;
-        if setup.checksums && breach.is_none() {
-            check::bit_rot(&mut server, &wreck, &pages)?;
-        }
-        for page in &mut pages {
-            server.counts.add("flagged pages proved", Page::new(page).unwrap().is_repaired());
-            page[LOCAL_FLAGS_AT] = 0;
+        check::pages(&mut pages, &server.model, &server.xacts, server.counts)?;
+        if breach.is_none() {
+            check::bit_rot(&mut server, &wreck)?;
         }
         server.start_up(pages);
     }
@@ -136,7 +137,10 @@ fn no_crash_loses_a_row() {
 
     // A 16-bit digest misses one change in 65,536.
     let missed = counts.0.remove("flips that the digest missed").unwrap_or(0);
-    assert!(missed <= 2 + counts.0.get("bits flipped").unwrap_or(&0) / 16_384, "{missed} flips were missed");
+    assert!(
+        missed <= 2 + counts.0.get("flips that were reported").unwrap_or(&0) / 16_384,
+        "{missed} flips were missed"
+    );
     if crashes >= DEFAULT_CRASHES {
         let kinds = Kind::ALL.map(|kind| kind.name().to_str().unwrap());
         let rare = [
@@ -144,7 +148,11 @@ fn no_crash_loses_a_row() {
             "rows frozen",
             "patches logged as deltas",
             "patched values read back",
-            "bits flipped",
+            "flips that were reported",
+            "pages adopted",
+            "pages released",
+            "changes replayed in heap form",
+            "pages found ahead of replay",
         ];
         for what in counts.0.keys().chain(&kinds).chain(&rare) {
             assert!(counts.0.get(what).is_some_and(|&count| count > 0), "the run had no {what}");
@@ -188,7 +196,7 @@ fn control_r3_comparing_with_the_shared_epoch_loses_rows() {
 
 #[test]
 fn control_r4_compacting_without_an_image_loses_rows() {
-    assert_loses_rows(Breach::CompactInRedo);
+    assert_loses_rows(Breach::NoImage);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Line, Lsn, Tid, Xid};
 use wal_delta_storage::mvcc::xact::Fate;
+use wal_delta_storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use wal_delta_storage::row::Xmax;
 
 #[derive(Clone, Debug)]
@@ -28,7 +29,7 @@ pub struct Version {
     pub next: Option<Tid>,
     pub heap_only: bool,
     pub hot_updated: bool,
-    /// The last record that wrote the body.
+    /// The record that added it.
     pub written: Lsn,
 }
 
@@ -73,6 +74,8 @@ pub enum Slot {
 #[derive(Clone, Default)]
 pub struct Model {
     pages: Vec<Rc<BTreeMap<Line, Slot>>>,
+    /// The most that the visibility map may say of each page.
+    pub marks: [u8; crate::BLOCKS],
 }
 
 impl Model {
@@ -93,6 +96,16 @@ impl Model {
     pub fn base(&self, id: u32, xacts: &Xacts) -> Option<(Tid, &Rc<Version>)> {
         self.rows()
             .find(|(_, row)| matches!(row.role, Role::Base(own) if own == id) && row.is_committed(xacts))
+    }
+
+    pub fn mark(&mut self, block: Block, change: MapChange) {
+        let marks = &mut self.marks[block as usize];
+        *marks = match change {
+            MapChange::Clear => 0,
+            MapChange::Visible => ALL_VISIBLE,
+            MapChange::Thaw => *marks & ALL_VISIBLE,
+            MapChange::Frozen => ALL_VISIBLE | ALL_FROZEN,
+        };
     }
 
     fn page_mut(&mut self, block: Block) -> &mut BTreeMap<Line, Slot> {

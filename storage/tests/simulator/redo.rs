@@ -1,99 +1,141 @@
-//! The log, and replay as the extension's resource manager does it.
+//! The log, and the buffers and files that the real redo works on.
 
 use crate::disk::{DiskPage, ZEROS};
 use crate::rng::Rng;
-use crate::{BLOCKS, Breach, Counts, Fault, Setup};
+use crate::{BLOCKS, Breach, Counts, Fault, MAP, Setup};
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Lsn, Xid};
-use wal_delta_storage::page::{self, Page, PageBytes, PageMut};
-use wal_delta_storage::upkeep::rebuild;
-use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
-use wal_delta_storage::wal::record::{Kind, Record, RecordError};
-use wal_delta_storage::wal::repair::{self, Found};
+use wal_delta_storage::page::{self, PageBytes};
+use wal_delta_storage::wal::Buffer;
+use wal_delta_storage::wal::repair::Found;
+use wal_delta_storage::wal::replay::{self, Recovery, Reference};
 
 /// A block reference.
 pub struct Named {
-    pub block: Block,
+    /// A table page's block, or [`MAP`].
+    pub index: usize,
+    pub data: Vec<u8>,
     pub init: bool,
     pub image: Option<Rc<PageBytes>>,
 }
 
 pub struct Change {
-    pub kind: Kind,
+    pub info: u8,
     pub xid: Xid,
-    pub payload: Vec<u8>,
-    pub main: Named,
-    pub old: Option<Named>,
+    pub blocks: [Option<Named>; 4],
 }
 
 pub enum Entry {
-    Change(Change),
+    Change(Box<Change>),
     Commit(Xid),
     Truncate(Block),
 }
 
 impl Change {
     pub fn named(&self) -> impl Iterator<Item = &Named> {
-        std::iter::once(&self.main).chain(&self.old)
-    }
-
-    pub fn apply(&self, pages: &mut [PageBytes], unlogged: Unlogged) -> Result<(), RecordError> {
-        fn target<'a>(page: &'a mut PageBytes, named: &Named) -> Target<'a> {
-            Target { page, block: named.block, restored: named.image.is_some() }
-        }
-        let (main, old) = match &self.old {
-            None => (&mut pages[self.main.block as usize], None),
-            Some(named) => {
-                let [main, old] =
-                    pages.get_disjoint_mut([self.main.block as usize, named.block as usize]).unwrap();
-                (main, Some(target(old, named)))
-            }
-        };
-        apply(&Record::decode(self.kind, &self.payload)?, self.xid, unlogged, target(main, &self.main), old)
+        self.blocks.iter().flatten()
     }
 }
 
-struct Replay<'a> {
+/// A locked page of the table or its map.
+pub struct Locked<P> {
+    pub index: usize,
+    pub page: P,
+    pub dirty: bool,
+}
+
+impl<P: std::ops::DerefMut<Target = PageBytes>> Buffer for Locked<P> {
+    fn block(&self) -> Block {
+        (self.index % MAP) as Block
+    }
+
+    fn bytes(&self) -> &PageBytes {
+        &self.page
+    }
+
+    fn bytes_mut(&mut self) -> &mut PageBytes {
+        &mut self.page
+    }
+
+    fn mark_dirty(&mut self) {
+        self.dirty = true;
+    }
+}
+
+/// The server while it replays one record. A buffer is zeros until its page is read.
+struct Startup<'a> {
     setup: Setup,
     disk: &'a [DiskPage],
-    pages: Vec<PageBytes>,
-    buffered: [bool; BLOCKS],
+    buffers: &'a [RefCell<PageBytes>],
+    change: &'a Change,
+    end: Lsn,
+    counts: &'a mut Counts,
 }
 
-impl Replay<'_> {
-    fn read(&mut self, named: &Named, counts: &mut Counts) {
-        let block = named.block as usize;
-        let page = &mut self.pages[block];
-        if let Some(image) = &named.image {
-            *page = **image;
-        } else if named.init {
-            PageMut(page).init();
-        } else if !self.buffered[block] {
-            let intact = self.disk[block].intact;
-            counts.add("torn pages replayed", !intact);
-            let found = repair::admit(page, |_| intact || !self.setup.checksums);
-            counts.add("missing pages created", found == Found::Missing);
-        }
-        self.buffered[block] = true;
+impl<'a> Startup<'a> {
+    fn named(&self, id: u8) -> &'a Named {
+        self.change.blocks[usize::from(id)].as_ref().unwrap()
+    }
+}
+
+impl<'a> Recovery for Startup<'a> {
+    type Buffer = Locked<RefMut<'a, PageBytes>>;
+
+    fn resolve_conflicts(&mut self, _: Xid) {}
+
+    fn lock(&mut self, id: u8, _: bool) -> Self::Buffer {
+        let index = self.named(id).index;
+        Locked { index, page: self.buffers[index].borrow_mut(), dirty: false }
     }
 
-    fn redo(&mut self, lsn: Lsn, change: &Change, counts: &mut Counts) -> Result<(), Fault> {
-        change.named().for_each(|named| self.read(named, counts));
-        let main = &mut self.pages[change.main.block as usize];
-        match self.setup.breach {
-            Some(Breach::SkipByLsn) if page::lsn(main) >= lsn && change.old.is_none() => return Ok(()),
-            Some(Breach::CompactInRedo) if change.kind == Kind::Image => {
-                if let Ok(compacted) = Page::new(main).and_then(|page| rebuild::compacted(&page)) {
-                    *main = *compacted;
-                }
-            }
-            _ => (change.apply(&mut self.pages, Unlogged::default()))
-                .map_err(|error| Fault::Other(format!("replay stopped at {lsn}: {error}")))?,
-        }
-        for named in change.named() {
-            repair::stamp(&mut self.pages[named.block as usize], lsn);
-        }
-        Ok(())
+    fn read(&mut self, _: u8, buffer: &mut Self::Buffer) -> Found {
+        let DiskPage { bytes, intact } = &self.disk[buffer.index];
+        *buffer.page = **bytes;
+        let found = match () {
+            () if page::is_zero(bytes) => Found::Missing,
+            () if !self.setup.checksums => Found::Unchecked,
+            () if *intact => Found::Sound,
+            () => Found::BadChecksum,
+        };
+        let is_map = buffer.index == MAP;
+        self.counts.add(if is_map { "torn map pages replayed" } else { "torn pages replayed" }, !intact);
+        self.counts.add("missing pages created", found == Found::Missing && !is_map);
+        found
+    }
+
+    fn restore_image(&mut self, id: u8, buffer: &mut Self::Buffer) {
+        *buffer.page = **self.named(id).image.as_ref().unwrap();
+    }
+
+    fn lock_unless_done(&mut self, id: u8, cleanup: bool) -> Option<Self::Buffer> {
+        let buffer = self.lock(id, cleanup);
+        assert!(!page::is_zero(buffer.bytes()), "no image came before a change to a page in heap form");
+        self.counts.add("changes replayed in heap form", true);
+        (page::lsn(buffer.bytes()) < self.end).then_some(buffer)
+    }
+
+    fn is_unchecked(&mut self, _: Lsn) -> bool {
+        false
+    }
+
+    fn saw_later(&mut self, _: Lsn) {
+        self.counts.add("pages found ahead of replay", true);
+    }
+
+    fn record_free_space(&mut self, _: usize) {}
+}
+
+impl Startup<'_> {
+    fn redo(&mut self) -> Result<(), Fault> {
+        let blocks = std::array::from_fn(|id| {
+            let Named { index, data, init, image } = self.change.blocks[id].as_ref()?;
+            let block = (index % MAP) as Block;
+            Some(Reference { id: id as u8, block, data, initialises: *init, has_image: image.is_some() })
+        });
+        let entry = replay::Entry { info: self.change.info, xid: self.change.xid, end: self.end, blocks };
+        replay::replay(self, &entry)
+            .map_err(|error| Fault::Other(format!("replay stopped at {}: {error}", entry.end)))
     }
 }
 
@@ -107,30 +149,36 @@ pub fn recover(
     counts: &mut Counts,
 ) -> Result<Vec<PageBytes>, Fault> {
     for remaining in (0..=crashes).rev() {
-        let end = if remaining == 0 { log.len() } else { rng.between(0, log.len()) };
-        let pages = disk.iter().map(|page| *page.bytes).collect();
-        let mut replay = Replay { setup, disk: &disk, pages, buffered: [false; BLOCKS] };
+        let count = if remaining == 0 { log.len() } else { rng.between(0, log.len()) };
+        let buffers = vec![RefCell::new(ZEROS); disk.len()];
         let mut versions: Vec<_> = disk.iter().map(|page| vec![page.clone()]).collect();
-        for (lsn, entry) in (first..).zip(&log[..end]) {
+        for (end, entry) in (first..).zip(&log[..count]) {
             match entry {
                 Entry::Commit(_) => {}
+                Entry::Change(change)
+                    if setup.breach == Some(Breach::SkipByLsn)
+                        && change.named().all(|named| page::lsn(&disk[named.index].bytes) >= end) => {}
                 Entry::Change(change) => {
-                    replay.redo(lsn, change, counts)?;
-                    for named in change.named().filter(|_| remaining > 0 && rng.one_in(3)) {
-                        let block = named.block as usize;
-                        versions[block].push(DiskPage::written(&replay.pages[block]));
+                    Startup { setup, disk: &disk, buffers: &buffers, change, end, counts }.redo()?;
+                    for named in change.named().filter(|_| remaining > 0) {
+                        if rng.one_in(3) {
+                            versions[named.index].push(DiskPage::written(&buffers[named.index].borrow()));
+                        }
                     }
                 }
                 Entry::Truncate(length) => {
-                    for (block, versions) in versions.iter_mut().enumerate().skip(*length as usize) {
-                        (replay.pages[block], replay.buffered[block]) = (ZEROS, false);
-                        versions.extend((remaining > 0).then(|| DiskPage::written(&ZEROS)));
+                    for block in *length as usize..BLOCKS {
+                        (*buffers[block].borrow_mut(), disk[block]) = (ZEROS, DiskPage::written(&ZEROS));
+                        versions[block].push(disk[block].clone());
                     }
                 }
             }
         }
         if remaining == 0 {
-            return Ok(replay.pages);
+            let pages = std::iter::zip(buffers.into_iter().map(RefCell::into_inner), disk);
+            return Ok(pages
+                .map(|(buffer, disk)| if page::is_zero(&buffer) { *disk.bytes } else { buffer })
+                .collect());
         }
         counts.add("crashes during replay", true);
         disk = versions.iter().map(|versions| DiskPage::mixed(versions, rng)).collect();

@@ -6,13 +6,13 @@ use crate::{BLOCKS, Breach};
 use wal_delta_storage::ids::{Block, CommandId, Tid, Xid};
 use wal_delta_storage::mvcc::locking::{Claim, Request, claim, inherited_xmax, xmax_with};
 use wal_delta_storage::mvcc::xact::{Holder, LockMode};
-use wal_delta_storage::page::Page;
+use wal_delta_storage::page::map::MapChange;
 use wal_delta_storage::page::space::{Reserve, Space};
+use wal_delta_storage::page::{Flag, Form, Page};
 use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Xmax, info};
 use wal_delta_storage::wal::apply::Unlogged;
-use wal_delta_storage::wal::record::{
-    InsertFlags, InsertWriter, Kind, Link, Mark, Restate, Settle, UpdatePlan,
-};
+use wal_delta_storage::wal::record::{InsertFlags, InsertWriter, Kind, Link, Mark, Settle, UpdatePlan};
+use wal_delta_storage::wal::write::Change;
 
 /// Later than every command that has written.
 const COMMAND: CommandId = 1000;
@@ -21,6 +21,10 @@ impl Server<'_> {
     fn unlogged(&mut self) -> Unlogged {
         let id = self.rng.below(COMMAND as usize) as CommandId;
         Unlogged { inserting: id, deleting: Command { id, combo: false }, token: None }
+    }
+
+    fn unsettle(&self, block: Block) -> Option<MapChange> {
+        self.page(block).has(Flag::AllVisible).then_some(MapChange::Clear)
     }
 
     /// A page with room, or else the first that does not exist yet.
@@ -38,7 +42,7 @@ impl Server<'_> {
         let unlogged = Unlogged { token: flags.speculative.then_some(xid.0), ..self.unlogged() };
         let (page, lsn) = (Page::new(&self.pages[block as usize]).unwrap(), self.end() + 1);
         let (mut space, mut payload, mut first) = (Space::of(&page).unwrap(), Vec::new(), None);
-        let mut writer = InsertWriter::new(&mut payload, &page, block, xid, flags);
+        let mut writer = InsertWriter::new(&mut payload, block, xid, flags);
         let header =
             Header { raw_xmin: xid, ctid: Tid::INVALID, ..Header::with_shape(4, info::HAS_VARWIDTH) };
         for (body, role) in rows {
@@ -50,22 +54,21 @@ impl Server<'_> {
             first.get_or_insert(tid);
         }
         writer.finish();
-        self.log(Kind::Insert, xid, payload, block, unlogged);
+        let maps = [self.unsettle(block), None];
+        self.write(xid, block, None, Change { unlogged, maps, ..Change::new(Kind::Insert, &payload) });
         first
     }
 
     pub fn settle(&mut self, xid: Xid, tid: Tid, stands: bool) {
-        let (page, row, mut payload) = (self.page(tid.block), self.row(tid), Vec::new());
-        let settle = if stands { Settle::confirm } else { Settle::abandon };
-        settle(&page, &row, false).encode(&mut payload);
+        let mut payload = Vec::new();
+        Settle { line: tid.line, offset: self.row(tid).offset, decoded: false }.encode(&mut payload);
         let version = self.model.row_mut(tid);
         (version.next, version.xmin) = (Some(tid), if stands { xid } else { Xid::INVALID });
-        self.log(
-            if stands { Kind::Confirm } else { Kind::Abandon },
+        self.write(
             xid,
-            payload,
             tid.block,
-            Unlogged::default(),
+            None,
+            Change::new(if stands { Kind::Confirm } else { Kind::Abandon }, &payload),
         );
     }
 
@@ -95,7 +98,16 @@ impl Server<'_> {
         let (mut payload, unlogged) = (Vec::new(), self.unlogged());
         Mark { line: tid.line, offset: self.row(tid).offset, xmax, link, decoded: false }
             .encode(&mut payload);
-        self.log(if hold.writes { Kind::Delete } else { Kind::Lock }, hold.xid, payload, tid.block, unlogged);
+        let (kind, map) = match hold.writes {
+            true => (Kind::Delete, self.unsettle(tid.block)),
+            false => (Kind::Lock, self.unsettle(tid.block).and(Some(MapChange::Thaw))),
+        };
+        self.write(
+            hold.xid,
+            tid.block,
+            None,
+            Change { unlogged, maps: [map, None], ..Change::new(kind, &payload) },
+        );
     }
 
     pub fn delete(&mut self, xid: Xid, tid: Tid) {
@@ -116,7 +128,9 @@ impl Server<'_> {
         let epoch = self.epoch();
         let page = Page::new(&self.pages[block as usize]).unwrap();
         let stored = Page::new(&self.pages[old.block as usize]).unwrap().row(old.line).unwrap().unwrap();
-        let fresh = epoch.is_fresh(&stored.row.header()) || self.setup.breach == Some(Breach::StaleSource);
+        let has_digest = [block, old.block].iter().all(|&block| self.page(block).form() != Form::Heap);
+        let fresh = has_digest
+            && (epoch.is_fresh(&stored.row.header()) || self.setup.breach == Some(Breach::StaleSource));
         let place =
             Space::of(&page).unwrap().take(&page, len, body.len() != stored.row.body().len()).unwrap();
         let plan = UpdatePlan {
@@ -124,7 +138,6 @@ impl Server<'_> {
             old: stored,
             old_xmax,
             delta: fresh.then_some(&[]),
-            page,
             block,
             place,
             header: stored.row.header(),
@@ -142,34 +155,11 @@ impl Server<'_> {
         (version.xmax, version.deleter) = (old_xmax, Some(xid));
         (version.next, version.hot_updated) = (Some(new), heap_only);
 
-        if self.race(kind) && self.rng.one_in(3) {
-            self.complete_checkpoint();
-        }
-        let unlogged = self.unlogged();
-        self.log_locked(kind, xid, payload, [block, old.block], unlogged);
-        self.race(kind);
-        let compared = if self.setup.breach == Some(Breach::RenewedEpoch) { self.epoch() } else { epoch };
-        if kind == Kind::Delta && !compared.covers(self.redo) && self.setup.breach != Some(Breach::NoRestate)
-        {
-            self.model.row_mut(new).written = lsn + 1;
-            let (head, body) = Restate { offset: place.offset, body }.parts();
-            self.log_locked(Kind::Restate, xid, [&head, body].concat(), [block; 2], Unlogged::default());
-        }
-        self.release(block, lsn);
-        if block != old.block {
-            self.release(old.block, lsn);
-            self.counts.add("deltas across pages", kind == Kind::Delta);
-        }
+        let left = Some(old.block).filter(|&left| left != block);
+        let (unlogged, maps) =
+            (self.unlogged(), [self.unsettle(block), left.and_then(|left| self.unsettle(left))]);
+        self.write(xid, block, left, Change { unlogged, maps, epoch, body, ..Change::new(kind, &payload) });
+        self.counts.add("deltas across pages", kind == Kind::Delta && left.is_some());
         Some(kind)
-    }
-
-    /// Sometimes a checkpoint begins just now, and another backend renews the shared epoch.
-    pub fn race(&mut self, kind: Kind) -> bool {
-        let races = self.rng.one_in(if kind == Kind::Delta { 5 } else { 50 });
-        if races {
-            self.begin_checkpoint();
-            self.epoch();
-        }
-        races
     }
 }

@@ -2,18 +2,15 @@
 
 use crate::disk::{DiskPage, ZEROS};
 use crate::model::Model;
-use crate::redo::{Change, Entry, Named};
+use crate::redo::Entry;
 use crate::rng::Rng;
 use crate::support::xacts::Xacts;
-use crate::{BLOCKS, Breach, Counts, Setup};
-use std::rc::Rc;
+use crate::{Breach, Counts, MAP, Setup};
 use wal_delta_storage::delta::Encoder;
 use wal_delta_storage::ids::{Block, Lsn, Tid, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::xact::Fate;
-use wal_delta_storage::page::{self, Page, PageBytes, PageMut, Stored};
-use wal_delta_storage::wal::apply::Unlogged;
-use wal_delta_storage::wal::record::Kind;
+use wal_delta_storage::page::{self, Flag, Page, PageBytes, Stored};
 
 /// A page as it was when its lock was released, which is when it may be written.
 struct Released {
@@ -42,6 +39,7 @@ pub struct Server<'a> {
     pub rng: Rng,
     pub counts: &'a mut Counts,
     pub encoder: Encoder,
+    /// The table's pages, and then its map page.
     pub pages: Vec<PageBytes>,
     pub model: Model,
     pub xacts: Xacts,
@@ -54,7 +52,7 @@ pub struct Server<'a> {
     log: Vec<Entry>,
     /// The model at `start`, and after each entry.
     models: Vec<Model>,
-    released: [Vec<Released>; BLOCKS],
+    released: [Vec<Released>; MAP + 1],
     completed: Vec<Checkpoint>,
 }
 
@@ -87,7 +85,7 @@ impl<'a> Server<'a> {
             released: Default::default(),
             completed: Vec::new(),
         };
-        server.start_up(vec![ZEROS; BLOCKS]);
+        server.start_up(vec![ZEROS; MAP + 1]);
         server
     }
 
@@ -137,47 +135,10 @@ impl<'a> Server<'a> {
         self.models.push(self.model.clone());
     }
 
-    /// Applies and logs a record, leaving its pages locked.
-    pub fn log_locked(
-        &mut self,
-        kind: Kind,
-        xid: Xid,
-        payload: Vec<u8>,
-        blocks: [Block; 2],
-        unlogged: Unlogged,
-    ) {
-        let named =
-            |block: Block| Named { block, init: page::is_zero(&self.pages[block as usize]), image: None };
-        let old = (blocks[1] != blocks[0]).then(|| named(blocks[1]));
-        let mut change = Change { kind, xid, payload, main: named(blocks[0]), old };
-        if change.main.init {
-            PageMut(&mut self.pages[blocks[0] as usize]).init();
-        }
-        if kind != Kind::Image {
-            change.apply(&mut self.pages, unlogged).unwrap();
-        }
-        let lsn = self.end() + 1;
-        for named in std::iter::once(&mut change.main).chain(&mut change.old) {
-            let page = &mut self.pages[named.block as usize];
-            let forced = kind == Kind::Image && self.setup.breach != Some(Breach::CompactInRedo);
-            if forced || self.setup.page_images && page::lsn(page) <= self.redo {
-                named.image = Some(Rc::new(*page));
-            }
-            PageMut(page).set_lsn(lsn);
-        }
-        self.counts.add(kind.name().to_str().unwrap(), true);
-        self.append(Entry::Change(change));
-    }
-
     pub fn release(&mut self, block: Block, dirtied: Lsn) {
         let version =
             Released { page: DiskPage::written(&self.pages[block as usize]), dirtied, needs: self.end() };
         self.released[block as usize].push(version);
-    }
-
-    pub fn log(&mut self, kind: Kind, xid: Xid, payload: Vec<u8>, block: Block, unlogged: Unlogged) {
-        self.log_locked(kind, xid, payload, [block; 2], unlogged);
-        self.release(block, self.end());
     }
 
     /// Loses the end of the log, and takes the model and the transactions back to match. Replay may
@@ -201,10 +162,21 @@ impl<'a> Server<'a> {
         let log = std::mem::take(&mut self.log).split_off((redo - self.start) as usize);
         self.start = flushed;
 
-        let disk = self.released.iter().map(|versions| {
+        let disk = self.released.iter().enumerate().map(|(index, versions)| {
             let first = versions.iter().rposition(|version| version.dirtied <= redo).unwrap();
             let possible = versions[first..].iter().filter(|version| version.needs <= flushed);
-            DiskPage::mixed(&possible.map(|version| version.page.clone()).collect::<Vec<_>>(), &mut self.rng)
+            let mut possible: Vec<_> = possible.map(|version| version.page.clone()).collect();
+            // After pg_rewind, a page that was vacant at the fork may be one that was cut off and added again.
+            let oldest = &possible[0].bytes;
+            if index != MAP
+                && page::is_vacant(oldest)
+                && !page::has_flag(oldest, Flag::AllVisible)
+                && self.rng.one_in(2)
+            {
+                self.counts.add("vacant pages lost", !page::is_zero(oldest));
+                possible[0] = DiskPage::written(&ZEROS);
+            }
+            DiskPage::mixed(&possible, &mut self.rng)
         });
         Wreck { disk: disk.collect(), redo, log }
     }

@@ -1,4 +1,4 @@
-//! Hints, pruning, freezing, compaction and truncation.
+//! Hints, pruning, freezing, compaction, conversion and truncation.
 
 use crate::disk::ZEROS;
 use crate::model::Slot;
@@ -9,12 +9,14 @@ use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
 use wal_delta_storage::mvcc::freeze::{self, Cutoffs};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::visibility::Judge;
-use wal_delta_storage::page::{Page, PageMut, Pointer};
+use wal_delta_storage::page::map::MapChange;
+use wal_delta_storage::page::{Form, Page, PageMut, Pointer};
+use wal_delta_storage::upkeep::convert;
 use wal_delta_storage::upkeep::prune;
 use wal_delta_storage::upkeep::rebuild;
 use wal_delta_storage::upkeep::relocate;
-use wal_delta_storage::wal::apply::Unlogged;
 use wal_delta_storage::wal::record::{CleanupPlan, Kind};
+use wal_delta_storage::wal::write::Change;
 
 impl Server<'_> {
     /// With checksums a hint waits in the buffer for the next logged change (R6).
@@ -77,33 +79,63 @@ impl Server<'_> {
             freezes.push((survivor.offset, freeze));
             self.counts.add("rows frozen", true);
         }
-        if pruning.changes.is_empty() && freezes.is_empty() {
+        let map = if vacuum && self.rng.one_in(2) { self.mark_for(block, oldest) } else { None };
+        if pruning.changes.is_empty() && freezes.is_empty() && map.is_none() {
             return;
         }
-        let mut payload = Vec::new();
+        let (page, mut payload) = (self.page(block), Vec::new());
         CleanupPlan { page, pruning: &pruning, freezes: &freezes, horizon: Xid::INVALID, trim_lines: vacuum }
             .encode(&mut payload);
-        let lsn = self.end() + 1;
-        if let Some(moved) = pruning.relocation {
-            self.counts.add("rows moved", true);
-            self.model.row_mut(Tid { block, line: moved.line }).written = lsn;
-            self.race(Kind::Delta);
-        }
-        self.log_locked(Kind::Cleanup, Xid::INVALID, payload, [block; 2], Unlogged::default());
-        if pruning.relocation.is_some() && !epoch.covers(self.redo) {
-            self.log_locked(Kind::Image, Xid::INVALID, Vec::new(), [block; 2], Unlogged::default());
-        }
-        self.release(block, lsn);
+        self.counts.add("rows moved", pruning.relocation.is_some());
+        self.counts.add("pages marked in the map", map.is_some());
+        let epoch = if pruning.relocation.is_some() { epoch } else { Epoch::default() };
+        self.write(
+            Xid::INVALID,
+            block,
+            None,
+            Change { maps: [map, None], epoch, ..Change::new(Kind::Cleanup, &payload) },
+        );
     }
 
-    pub fn compact(&mut self, block: Block) {
-        if !self.page(block).is_new() {
-            self.pages[block as usize] = *rebuild::compacted(&self.page(block)).unwrap();
-            self.log(Kind::Image, Xid::INVALID, Vec::new(), block, Unlogged::default());
+    /// What the map may say of a page, by the model.
+    fn mark_for(&self, block: Block, oldest: Xid) -> Option<MapChange> {
+        let mut mark = Some(MapChange::Frozen).filter(|_| !self.page(block).is_new());
+        for (_, slot) in self.model.slots().filter(|(tid, _)| tid.block == block) {
+            mark = match slot {
+                Slot::Redirect(_) => mark,
+                Slot::Row(row) if row.frozen && row.xmax.raw == 0 => mark,
+                Slot::Row(row)
+                    if row.is_committed(&self.xacts) && row.xmin.precedes(oldest) && row.xmax.raw == 0 =>
+                {
+                    mark.and(Some(MapChange::Visible))
+                }
+                _ => None,
+            };
+        }
+        mark
+    }
+
+    /// Joins a page's holes, or converts it.
+    pub fn rebuild(&mut self, block: Block) {
+        let (converts, page) = (self.setup.converts && self.rng.one_in(2), self.page(block));
+        let (what, image) = match page.form() {
+            _ if page.is_new() => return,
+            _ if !converts => ("pages compacted", Some(rebuild::compacted(&page).unwrap())),
+            Form::Heap => ("pages adopted", convert::adopted(&page).unwrap()),
+            _ => ("pages released", Some(convert::released(&page).unwrap())),
+        };
+        if let Some(image) = image {
+            self.counts.add(what, true);
+            self.write(
+                Xid::INVALID,
+                block,
+                None,
+                Change { image: Some(&image), ..Change::new(Kind::Image, &[]) },
+            );
         }
     }
 
-    /// Empties the last page, if there is one, and cuts it off.
+    /// Empties the last page, if there is one, and mostly cuts it off.
     pub fn shrink(&mut self) {
         let Some(last) = (0..BLOCKS as Block).rfind(|&block| !self.page(block).is_new()) else { return };
         (0..self.sessions.len()).for_each(|session| self.end_session(session));
@@ -112,7 +144,11 @@ impl Server<'_> {
         self.in_session(0, |server, xid| doomed.into_iter().for_each(|tid| server.delete(xid, tid)));
         self.end_session(0);
         self.prune(last, true);
-        if self.model.slots().all(|(tid, _)| tid.block < last) {
+        if self.rng.one_in(4) {
+            self.begin_checkpoint();
+            self.complete_checkpoint();
+        } else if self.model.slots().all(|(tid, _)| tid.block < last) && self.model.marks[last as usize] == 0
+        {
             self.append(Entry::Truncate(last));
             self.pages[last as usize] = ZEROS;
             self.release(last, self.end());

@@ -18,7 +18,7 @@ impl Server<'_> {
             155..175 => self.prune(block, false),
             175..182 => self.prune(block, true),
             182..188 => self.set_hints(block),
-            188..190 => self.compact(block),
+            188..190 => self.rebuild(block),
             190..193 => self.begin_checkpoint(),
             193..199 => self.complete_checkpoint(),
             _ => self.shrink(),

@@ -5,11 +5,11 @@ use wal_delta_storage::delta::Encoder;
 use wal_delta_storage::ids::{Block, Line, Tid, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::space::Space;
-use wal_delta_storage::page::{PAGE_SIZE, Page, PageBytes, PageMut, Pointer, Stored};
+use wal_delta_storage::page::{Editor, Form, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, Stored};
 use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax};
 use wal_delta_storage::upkeep::prune::{self, Pruning};
 use wal_delta_storage::upkeep::relocate;
-use wal_delta_storage::wal::apply::{Target, Unlogged, apply};
+use wal_delta_storage::wal::apply::{Origin, apply};
 use wal_delta_storage::wal::record::{
     CleanupPlan, InsertFlags, InsertWriter, Kind, Link, Mark, Record, UpdatePlan,
 };
@@ -43,8 +43,15 @@ pub struct Sheet {
 impl Sheet {
     pub fn new() -> Sheet {
         let mut bytes = Box::new([0; PAGE_SIZE]);
-        PageMut(&mut bytes).init();
+        PageMut(&mut bytes).init(Form::Current);
         Sheet { epoch: Epoch::default(), bytes, log: Vec::new() }
+    }
+
+    /// For a change behind the records' back that the digest should follow.
+    pub fn change(&mut self, change: impl FnOnce(&mut Editor<'_>)) {
+        let mut page = Editor::new(&mut self.bytes);
+        change(&mut page);
+        page.finish();
     }
 
     pub fn page(&self) -> Page<'_> {
@@ -59,7 +66,7 @@ impl Sheet {
         (1..=self.page().lines()).map(|line| self.page().pointer(line)).collect()
     }
 
-    /// Changes a header behind the records' back.
+    /// Changes a header behind the back of the records and the digest.
     pub fn edit(&mut self, line: Line, edit: impl FnOnce(&mut Header)) {
         let offset = self.row(line).offset;
         PageMut(&mut self.bytes).edit_header(offset, edit).unwrap();
@@ -76,8 +83,10 @@ impl Sheet {
     }
 
     pub fn apply(&mut self, kind: Kind, xid: u32, payload: Vec<u8>) {
-        let main = Target { page: &mut self.bytes, block: BLOCK, restored: false };
-        apply(&Record::decode(kind, &payload).unwrap(), Xid(xid), Unlogged::default(), main, None).unwrap();
+        let mut page = Editor::new(&mut self.bytes);
+        let origin = Origin { xid: Xid(xid), block: BLOCK, ..Origin::default() };
+        apply(&Record::decode(kind, &payload).unwrap(), origin, &mut page, None).unwrap();
+        page.finish();
         self.log.push((kind, Xid(xid), payload));
     }
 
@@ -88,7 +97,7 @@ impl Sheet {
     pub fn insert_as(&mut self, xid: u32, flags: InsertFlags, header: &Header, body: &[u8]) -> Option<Line> {
         let (page, mut payload) = (self.page(), Vec::new());
         let place = Space::of(&page).unwrap().take(&page, HEADER_SIZE + body.len(), false)?;
-        let mut writer = InsertWriter::new(&mut payload, &page, BLOCK, Xid(xid), flags);
+        let mut writer = InsertWriter::new(&mut payload, BLOCK, Xid(xid), flags);
         writer.push(place, header, body, &mut Encoder::default());
         writer.finish();
         self.apply(Kind::Insert, xid, payload);
@@ -115,7 +124,6 @@ impl Sheet {
             old: self.row(line),
             old_xmax: Xmax::writer(Xid(xid), false),
             delta: Some(&[]),
-            page,
             block: BLOCK,
             place,
             header: header(xid),

@@ -23,8 +23,6 @@ pub enum Variant {
     WalDelta,
     /// The noise floor where wal_delta is the baseline.
     WalDeltaAgain,
-    /// wal_delta built without the insert-offset hint.
-    NoHint,
     /// wal_delta with `wal_delta_writes.so` preloaded.
     SmallWrites,
 }
@@ -42,7 +40,6 @@ impl Variant {
             Self::TunedHeap => "tuned heap",
             Self::WalDelta => "wal_delta",
             Self::WalDeltaAgain => "wal_delta again",
-            Self::NoHint => "no hint",
             Self::SmallWrites => "small writes",
         }
     }

@@ -47,9 +47,6 @@ pub struct Options {
     /// Keep WAL under this directory; on a device of its own, the device's counters are WAL's alone
     #[arg(long)]
     wal_dir: Option<PathBuf>,
-    /// The pg_config of an installation whose extension has the feature no_insert_hint
-    #[arg(long)]
-    no_hint_pg_config: Option<PathBuf>,
     /// Where the JSON files and the charts go
     #[arg(long, default_value = "target/bench")]
     out: PathBuf,

@@ -7,7 +7,7 @@ use lab::Sql;
 use crate::support::server;
 
 #[test]
-fn pages_that_a_loader_wrote_give_an_error_and_are_kept() {
+fn pages_that_a_loader_wrote_are_read_and_changed() {
     let mut cluster = server(false).set("autovacuum", "off").start();
     cluster.run(
         "CREATE TABLE t AS SELECT 0 AS id;
@@ -19,27 +19,12 @@ fn pages_that_a_loader_wrote_give_an_error_and_are_kept() {
     fs::write(&table, [&own[..], &foreign].concat()).expect("the file is writable");
     cluster.start();
 
-    let mut client = cluster.connect();
-    for statement in [
-        "TABLE t",
-        "SELECT * FROM t WHERE ctid = '(1,1)'",
-        "INSERT INTO t SELECT generate_series(1, 1000)",
-        "DELETE FROM t",
-        "CREATE INDEX ON t (id)",
-        "ANALYZE t",
-        "VACUUM t",
-        "VACUUM FULL t",
-        "ALTER TABLE t SET ACCESS METHOD heap",
-    ] {
-        let error = client.error(statement);
-        assert_eq!(error.code().code(), "XX001", "{statement}");
-        assert!(error.message().contains("block 1") && error.message().contains("not a wal_delta page"));
-        assert!(error.hint().is_some_and(|hint| hint.contains("loader")), "{error}");
-    }
-    cluster.stop();
-    assert!(fs::read(&table).expect("the table has a file")[own.len()..].starts_with(&foreign));
-
+    assert_eq!(cluster.connect().column::<i32>("TABLE t"), Vec::from_iter(0..=10));
+    cluster.run("UPDATE t SET id = -id; DELETE FROM t WHERE id < -2");
+    cluster.run("VACUUM t");
+    cluster.run("INSERT INTO t VALUES (1)");
+    cluster.kill();
     cluster.start();
-    cluster.run("SELECT wal_delta_discard('t', 1)");
-    assert_eq!(cluster.connect().lines("TABLE t"), ["0"]);
+    assert_eq!(cluster.connect().column::<i32>("TABLE t ORDER BY id"), [-2, -1, 0, 1]);
+    cluster.verify_tables();
 }

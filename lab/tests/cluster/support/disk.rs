@@ -120,6 +120,12 @@ pub fn edit_page(path: &Path, block: usize, edit: impl FnOnce(&mut [u8])) {
     fs::write(path, contents).expect("the file is writable");
 }
 
+/// A page from the row at `line` on.
+pub fn row_at(page: &mut [u8], line: usize) -> &mut [u8] {
+    let offset = u16::from_le_bytes([page[20 + 4 * line], page[21 + 4 * line]]) & 0x7fff;
+    &mut page[offset.into()..]
+}
+
 fn read(path: &Path) -> Option<Vec<u8>> {
     match fs::read(path) {
         Ok(contents) => Some(contents),

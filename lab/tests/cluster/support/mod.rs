@@ -6,7 +6,7 @@ mod load;
 mod pause;
 mod transaction;
 
-pub use disk::{Disk, SavedControlFile, edit_page};
+pub use disk::{Disk, SavedControlFile, edit_page, row_at};
 pub use ledger::Ledger;
 pub use load::Load;
 pub use pause::run_across_checkpoint;

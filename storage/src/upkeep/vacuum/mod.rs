@@ -22,7 +22,7 @@ pub fn without_pruning(page: Page<'_>, xacts: &impl Transactions) -> Result<Prun
         let mut judge = Judge::new(xacts, &header);
         survivors.push(Survivor { line, offset, life: judge.life(), hints: judge.hints });
     }
-    Ok(Pruning { survivors, digest: page.digest(), next_prune_xid: page.prune_xid(), ..Pruning::default() })
+    Ok(Pruning { survivors, next_prune_xid: page.prune_xid(), ..Pruning::default() })
 }
 
 /// How many rows are in each state. Rows still being inserted are left to their transaction to count.

@@ -4,7 +4,6 @@ use super::Fault;
 use crate::ids::{MultiId, Xid};
 use crate::mvcc::locking::holders;
 use crate::mvcc::xact::Transactions;
-use crate::page::digest;
 use crate::page::{Damage, Page, Stored};
 use crate::row::Header;
 
@@ -35,16 +34,13 @@ impl IdRange {
         }
     }
 
-    /// Checks each row's IDs and the page's digest, in one pass.
+    /// Checks each row's IDs and the page's digest.
     pub fn check_page(&self, page: Page<'_>) -> Result<(), Damage> {
-        let mut sum = 0u16;
         for stored in page.rows() {
             let Stored { line, row, .. } = stored?;
-            let header = row.header();
-            self.check(&header).map_err(|_| Damage::Transaction(line))?;
-            sum = sum.wrapping_add(digest::of_row(line, &header, row.body()));
+            self.check(&row.header()).map_err(|_| Damage::Transaction(line))?;
         }
-        if sum == page.digest() { Ok(()) } else { Err(Damage::Digest) }
+        page.check_digest()
     }
 
     /// For a row that has passed [`IdRange::check`]. Members that only locked it may be of any age.

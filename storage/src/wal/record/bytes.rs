@@ -53,6 +53,24 @@ impl<'a> Input<'a> {
     }
 }
 
+/// The version of a payload, and the digest that has been found for it.
+#[derive(Default)]
+pub struct Format {
+    pub first: bool,
+    pub digest: Option<u16>,
+}
+
+impl Format {
+    /// Takes the digest that format version 1 has at this point.
+    #[inline]
+    pub fn inner_digest(&mut self, input: &mut Input<'_>) -> Result<(), RecordError> {
+        if self.first {
+            self.digest = Some(input.u16()?);
+        }
+        Ok(())
+    }
+}
+
 const XMAX_BITS: [u16; 4] =
     [info::KEY_SHARE_LOCK, info::EXCLUSIVE_LOCK, info::LOCK_ONLY, info::XMAX_IS_MULTI];
 
@@ -84,6 +102,13 @@ impl Bits {
         checked_line(self.take(LINE_BITS))
     }
 
+    /// Passes the bit that tells the current version from the first.
+    #[inline]
+    pub fn version(&mut self) -> &mut Bits {
+        self.flag();
+        self
+    }
+
     /// The bits left over are for later formats, which this library must not half understand.
     #[inline(always)]
     pub fn finish<T>(self, value: T) -> Result<T, RecordError> {
@@ -112,6 +137,12 @@ impl Pack {
     #[inline(always)]
     pub fn flag(self, on: bool) -> Pack {
         self.field(u32::from(on), 1)
+    }
+
+    /// The bit that tells the current version from the first.
+    #[inline]
+    pub fn version(self) -> Pack {
+        self.flag(true)
     }
 
     #[inline(always)]

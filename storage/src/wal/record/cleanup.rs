@@ -1,10 +1,10 @@
 //! The record of pruning, freezing and setting the visibility map.
 
 use super::RecordError;
-use super::bytes::{Bits, Input, LEN_BITS, LINE_BITS, Pack, checked_line, put_xmax};
+use super::bytes::{Bits, Format, Input, LEN_BITS, LINE_BITS, Pack, checked_line, put_xmax};
 use crate::ids::{Line, Offset, Xid};
 use crate::mvcc::freeze::Freeze;
-use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, Page, Pointer, SPECIAL};
+use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer, SPECIAL};
 use crate::row::Xmax;
 use crate::upkeep::prune::Pruning;
 use crate::upkeep::relocate::Move;
@@ -99,10 +99,10 @@ impl Step {
 pub struct Cleanup<'a> {
     /// Standby snapshots that do not see this transaction conflict with the record.
     pub horizon: Xid,
-    /// Present if rows are removed.
-    pub digest: Option<u16>,
+    /// Whether rows are removed.
+    pub removes: bool,
     pub lines: Option<Line>,
-    pub upper: Option<Offset>,
+    pub upper: Option<u16>,
     /// Comes after the steps. Both of its places are known to lie within the page.
     pub relocation: Option<Move>,
     steps: Input<'a>,
@@ -110,19 +110,23 @@ pub struct Cleanup<'a> {
 
 impl<'a> Cleanup<'a> {
     #[inline]
-    pub(super) fn decode(mut input: Input<'a>) -> Result<Cleanup<'a>, RecordError> {
+    pub(super) fn decode(mut input: Input<'a>, format: &mut Format) -> Result<Cleanup<'a>, RecordError> {
         let mut bits = Bits(input.u8()?.into());
         let horizon = if bits.flag() { Xid(input.u32()?) } else { Xid::INVALID };
+        let has_digest = bits.flag();
+        if has_digest {
+            format.inner_digest(&mut input)?;
+        }
         let mut optional = || bits.flag().then(|| input.u16()).transpose();
-        let (digest, lines, upper) = (optional()?, optional()?, optional()?);
+        let (lines, upper) = (optional()?, optional()?);
         let upper_fits =
-            |upper: u16| upper.is_multiple_of(8) && (PAGE_HEADER_SIZE..=SPECIAL).contains(&upper.into());
+            |upper: u16| upper.is_multiple_of(8) && (PAGE_HEADER_SIZE..=PAGE_SIZE).contains(&upper.into());
         if lines.is_some_and(|lines| lines > MAX_LINES) || !upper.is_none_or(upper_fits) {
             return Err(RecordError::OutOfBounds);
         }
-        let upper = upper.map(|upper| Offset::from_bytes(upper.into()));
         let relocation = bits.flag().then(|| Self::decode_move(&mut input)).transpose()?;
-        bits.finish(Cleanup { horizon, digest, lines, upper, relocation, steps: input })
+        let removes = bits.version().flag() || has_digest;
+        bits.finish(Cleanup { horizon, removes, lines, upper, relocation, steps: input })
     }
 
     fn decode_move(input: &mut Input<'_>) -> Result<Move, RecordError> {
@@ -160,15 +164,17 @@ pub struct CleanupPlan<'a> {
 impl CleanupPlan<'_> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         let horizon = self.horizon.newest(self.pruning.horizon);
-        let digest = (self.pruning.removed > 0).then_some(self.pruning.digest);
         let (lines, upper) = self.bounds();
-        let fields = [digest, lines, upper];
+        let fields = [lines, upper];
+        let present =
+            [horizon.is_normal(), false, lines.is_some(), upper.is_some(), self.pruning.relocation.is_some()];
         out.clear();
         out.push(
-            fields
-                .iter()
-                .fold(Pack::default().flag(horizon.is_normal()), |pack, field| pack.flag(field.is_some()))
-                .flag(self.pruning.relocation.is_some())
+            present
+                .into_iter()
+                .fold(Pack::default(), Pack::flag)
+                .version()
+                .flag(self.pruning.removed > 0)
                 .u8(),
         );
         if horizon.is_normal() {
@@ -192,7 +198,7 @@ impl CleanupPlan<'_> {
             return (None, None);
         }
         // One line pointer stays, so that a page that has held rows never looks unwritten.
-        let (mut lines, mut upper) = (1, SPECIAL as u16);
+        let (mut lines, mut upper) = (1, self.page.end() as u16);
         for (line, pointer) in self.pruning.pointers_after(self.page) {
             if pointer != Pointer::Unused {
                 lines = line;

@@ -1,12 +1,10 @@
 //! Records that put whole rows on one page.
 
 use super::RecordError;
-use super::bytes::{Bits, Input, Pack};
+use super::bytes::{Bits, Format, Input, Pack};
 use super::new_row::{Draft, Implied, NewRow, RAW_HEAD, raw_head};
 use crate::delta::Encoder;
 use crate::ids::{Block, Offset, Xid};
-use crate::page::Page;
-use crate::page::digest;
 use crate::page::space::{Place, Run};
 use crate::row::{HEADER_SIZE, Header, Row, info};
 use crate::word;
@@ -40,13 +38,12 @@ pub struct Insert<'a> {
     pub last_line: bool,
     /// The lowest offset of these rows is the page's lowest.
     pub lowest: bool,
-    pub digest: u16,
     rows: Input<'a>,
 }
 
 impl<'a> Insert<'a> {
     #[inline(always)]
-    pub(super) fn decode(mut input: Input<'a>) -> Result<Insert<'a>, RecordError> {
+    pub(super) fn decode(mut input: Input<'a>, format: &mut Format) -> Result<Insert<'a>, RecordError> {
         let mut bits = Bits(input.u8()?.into());
         let (last_line, lowest) = (bits.flag(), bits.flag());
         let flags = InsertFlags {
@@ -56,8 +53,8 @@ impl<'a> Insert<'a> {
             toast: bits.flag(),
             continued: bits.flag(),
         };
-        let digest = input.u16()?;
-        bits.finish(Insert { flags, last_line, lowest, digest, rows: input })
+        format.inner_digest(&mut input)?;
+        bits.version().finish(Insert { flags, last_line, lowest, rows: input })
     }
 
     #[inline(always)]
@@ -103,21 +100,18 @@ impl<'a> Rows<'a> {
 pub struct InsertWriter<'a> {
     out: &'a mut Vec<u8>,
     implied: Implied,
-    digest: u16,
     last_line: bool,
     lowest: bool,
     pub flags: InsertFlags,
 }
 
 impl<'a> InsertWriter<'a> {
-    const PREFIX: usize = 3;
-
     #[inline(always)]
-    pub fn new(out: &'a mut Vec<u8>, page: &Page<'_>, block: Block, xid: Xid, flags: InsertFlags) -> Self {
+    pub fn new(out: &'a mut Vec<u8>, block: Block, xid: Xid, flags: InsertFlags) -> Self {
         out.clear();
-        out.extend([0; Self::PREFIX]);
+        out.push(0);
         let implied = flags.implied(xid, block);
-        InsertWriter { out, implied, digest: page.digest(), last_line: false, lowest: false, flags }
+        InsertWriter { out, implied, last_line: false, lowest: false, flags }
     }
 
     /// Adds a row. An invalid ctid in `header` stands for the row's own address.
@@ -147,7 +141,7 @@ impl<'a> InsertWriter<'a> {
         let wanted = shape(Header { data_at: header.data_at, ..first });
         let (start, size) = (self.out.len(), RAW_HEAD + run.len.saturating_sub(HEADER_SIZE));
         self.out.resize(start + run.count.min(rows.len()) * size, 0);
-        let (mut count, mut sum) = (0, self.digest);
+        let mut count = 0;
         for ((place, row), out) in run.places().zip(rows).zip(self.out[start..].chunks_exact_mut(size)) {
             let Some((head, body)) = out.split_first_chunk_mut() else { break };
             if row.body().len() != body.len()
@@ -158,17 +152,15 @@ impl<'a> InsertWriter<'a> {
             }
             *head = raw_head(place, &header, run.len);
             word::copy(row.body(), body);
-            (count, sum) = (count + 1, sum.wrapping_add(digest::of_row(place.line, &header, row.body())));
+            count += 1;
         }
         self.out.truncate(start + count * size);
-        (self.digest, self.last_line, self.lowest) =
-            (sum, self.last_line || count > 0, self.lowest || count > 0);
+        (self.last_line, self.lowest) = (self.last_line || count > 0, self.lowest || count > 0);
         Run { count, ..run }
     }
 
     #[inline(always)]
     fn add(&mut self, draft: Draft<'_>, encoder: &mut Encoder) {
-        self.digest = self.digest.wrapping_add(digest::of_row(draft.place.line, draft.header, draft.body));
         self.last_line |= draft.place.last_line;
         self.lowest |= draft.place.lowest;
         draft.encode(self.implied, false, encoder, self.out);
@@ -178,9 +170,7 @@ impl<'a> InsertWriter<'a> {
     pub fn finish(self) {
         let InsertFlags { frozen, speculative, decoded, toast, continued } = self.flags;
         let flags = [self.last_line, self.lowest, frozen, speculative, decoded, toast, continued];
-        let [low, high] = self.digest.to_le_bytes();
-        let first = flags.into_iter().fold(Pack::default(), Pack::flag).u8();
-        self.out[..Self::PREFIX].copy_from_slice(&[first, low, high]);
+        self.out[0] = flags.into_iter().fold(Pack::default(), Pack::flag).version().u8();
     }
 }
 

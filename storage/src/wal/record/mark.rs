@@ -1,11 +1,9 @@
 //! Records that change only the header of one row.
 
 use super::RecordError;
-use super::bytes::{Bits, Input, Pack, put_xmax};
-use crate::ids::{Line, Offset, Tid, Xid};
-use crate::page::digest;
-use crate::page::{Page, Stored};
-use crate::row::{Header, Xmax};
+use super::bytes::{Bits, Format, Input, Pack, put_xmax};
+use crate::ids::{Line, Offset, Tid};
+use crate::row::Xmax;
 use serde::Serialize;
 
 /// What becomes of a row's ctid.
@@ -46,7 +44,7 @@ impl Mark {
             2 => Link::Moved,
             _ => Link::To(Tid::from_bytes(input.array()?)),
         };
-        input.finish(bits.finish(Mark { line, offset, xmax, link, decoded })?)
+        input.finish(bits.version().finish(Mark { line, offset, xmax, link, decoded })?)
     }
 
     #[inline(always)]
@@ -59,7 +57,7 @@ impl Mark {
         };
         let place = Pack::default().line(self.line).field(self.offset.units(), Offset::BITS);
         out.clear();
-        out.extend(place.field(link, 2).flag(self.decoded).u32());
+        out.extend(place.field(link, 2).flag(self.decoded).version().u32());
         put_xmax(out, self.xmax);
         if let Link::To(tid) = self.link {
             out.extend(tid.to_bytes());
@@ -72,37 +70,22 @@ impl Mark {
 pub struct Settle {
     pub line: Line,
     pub offset: Offset,
-    /// The page's digest afterwards.
-    pub digest: u16,
     /// Logical decoding should hear of it.
     pub decoded: bool,
 }
 
 impl Settle {
-    pub fn confirm(page: &Page<'_>, row: &Stored<'_>, decoded: bool) -> Settle {
-        Settle { line: row.line, offset: row.offset, digest: page.digest(), decoded }
-    }
-
-    /// Abandoning a row erases its xmin, which the digest covers.
-    pub fn abandon(page: &Page<'_>, row: &Stored<'_>, decoded: bool) -> Settle {
-        let erased = Header { raw_xmin: Xid::INVALID, ..row.row.header() };
-        let without = page.digest().wrapping_sub(digest::of_stored(row));
-        let digest = without.wrapping_add(digest::of_row(row.line, &erased, row.row.body()));
-        Settle { line: row.line, offset: row.offset, digest, decoded }
-    }
-
-    pub(super) fn decode(mut input: Input<'_>) -> Result<Settle, RecordError> {
+    pub(super) fn decode(mut input: Input<'_>, format: &mut Format) -> Result<Settle, RecordError> {
         let mut bits = Bits(input.u32()?);
-        let (line, offset) = (bits.line()?, Offset::from_units(bits.take(Offset::BITS)));
-        let (decoded, digest) = (bits.flag(), input.u16()?);
-        input.finish(bits.finish(Settle { line, offset, digest, decoded })?)
+        let (line, offset, decoded) =
+            (bits.line()?, Offset::from_units(bits.take(Offset::BITS)), bits.flag());
+        format.inner_digest(&mut input)?;
+        input.finish(bits.version().finish(Settle { line, offset, decoded })?)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
+        let place = Pack::default().line(self.line).field(self.offset.units(), Offset::BITS);
         out.clear();
-        out.extend(
-            Pack::default().line(self.line).field(self.offset.units(), Offset::BITS).flag(self.decoded).u32(),
-        );
-        out.extend(self.digest.to_le_bytes());
+        out.extend(place.flag(self.decoded).version().u32());
     }
 }

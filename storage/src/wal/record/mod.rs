@@ -1,6 +1,6 @@
 //! WAL records. `docs/format.md` gives each to the byte.
 //!
-//! A record's payload is the data of its block 0. Each kind has a writer, which makes the payload
+//! A record's payload is the data of its block 0, less what [`Logged`] describes. Each kind has a writer, which makes the payload
 //! from a page and an intended change, and a borrowed form, which [`Record::decode`] returns.
 
 mod bytes;
@@ -8,6 +8,7 @@ mod cleanup;
 mod describe;
 mod identity;
 mod insert;
+mod logged;
 mod mark;
 mod new_row;
 mod update;
@@ -15,6 +16,7 @@ mod update;
 pub use cleanup::{Cleanup, CleanupPlan, Step};
 pub use identity::Identity;
 pub use insert::{Insert, InsertFlags, InsertWriter, Restate, Rows};
+pub use logged::{Logged, name_of};
 pub use mark::{Link, Mark, Settle};
 pub use new_row::{Body, NewRow};
 pub use update::{Update, UpdatePlan};
@@ -28,13 +30,13 @@ pub const RESOURCE_MANAGER_ID: u8 = 221;
 pub mod block {
     /// The page that the record is about; for an update, the one that gets the new version.
     pub const MAIN: u8 = 0;
-    /// The page with an update's old version, if that is another one.
+    /// The page with an update's old version, if that is another one. Its data is its digest.
     pub const OLD: u8 = 1;
     /// Visibility map pages. Their data is one [`crate::page::map::MapChange`] per byte.
     pub const MAPS: [u8; 2] = [2, 3];
 }
 
-/// The high four bits of a record's info byte.
+/// What a record does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -70,16 +72,6 @@ impl Kind {
         Kind::Restate,
         Kind::Image,
     ];
-
-    #[inline(always)]
-    pub fn from_info(info: u8) -> Result<Kind, RecordError> {
-        Self::ALL.get(usize::from(info >> 4)).copied().ok_or(RecordError::UnknownKind(info >> 4))
-    }
-
-    #[inline(always)]
-    pub fn info(self) -> u8 {
-        (self as u8) << 4
-    }
 
     pub fn name(self) -> &'static std::ffi::CStr {
         match self {
@@ -129,15 +121,24 @@ impl<'a> Record<'a> {
     /// The rows of an insert and the steps of a cleanup are checked as they are read.
     #[inline(always)]
     pub fn decode(kind: Kind, payload: &'a [u8]) -> Result<Record<'a>, RecordError> {
+        Self::decode_as(kind, payload, &mut bytes::Format::default())
+    }
+
+    #[inline(always)]
+    fn decode_as(
+        kind: Kind,
+        payload: &'a [u8],
+        format: &mut bytes::Format,
+    ) -> Result<Record<'a>, RecordError> {
         let input = bytes::Input(payload);
         Ok(match kind {
-            Kind::Insert => Record::Insert(Insert::decode(input)?),
-            Kind::Update | Kind::Delta => Record::Update(Update::decode(input, kind == Kind::Delta)?),
+            Kind::Insert => Record::Insert(Insert::decode(input, format)?),
+            Kind::Update | Kind::Delta => Record::Update(Update::decode(input, kind == Kind::Delta, format)?),
             Kind::Delete => Record::Delete(Mark::decode(input)?),
             Kind::Lock => Record::Lock(Mark::decode(input)?),
-            Kind::Confirm => Record::Confirm(Settle::decode(input)?),
-            Kind::Abandon => Record::Abandon(Settle::decode(input)?),
-            Kind::Cleanup => Record::Cleanup(Cleanup::decode(input)?),
+            Kind::Confirm => Record::Confirm(Settle::decode(input, format)?),
+            Kind::Abandon => Record::Abandon(Settle::decode(input, format)?),
+            Kind::Cleanup => Record::Cleanup(Cleanup::decode(input, format)?),
             Kind::Restate => Record::Restate(Restate::decode(input)?),
             Kind::Image => input.finish(Record::Image)?,
         })
@@ -154,7 +155,7 @@ impl<'a> Record<'a> {
     /// Whether the record frees or moves rows, so that no reader may have its page pinned.
     pub fn needs_cleanup_lock(&self) -> bool {
         match self {
-            Record::Cleanup(cleanup) => cleanup.digest.is_some() || cleanup.relocation.is_some(),
+            Record::Cleanup(cleanup) => cleanup.removes || cleanup.relocation.is_some(),
             Record::Image => true,
             _ => false,
         }

@@ -5,7 +5,7 @@ use super::bytes::{Bits, Input, LEN_BITS, Pack, put_xmax};
 use crate::delta::{self, Anchor, Encoder};
 use crate::ids::{Block, Line, Offset, Tid, Xid};
 use crate::page::space::Place;
-use crate::page::{PAGE_HEADER_SIZE, SPECIAL};
+use crate::page::{PAGE_HEADER_SIZE, PAGE_SIZE};
 use crate::row::{HEADER_SIZE, Header, Xmax, info, info2};
 use crate::word;
 use std::ops::Range;
@@ -157,7 +157,7 @@ fn decode_place(input: &mut Input<'_>) -> Result<(Line, Offset, usize), RecordEr
     let mut place = Bits(input.u32()?);
     let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
     let len = place.take(LEN_BITS) as usize;
-    if offset.get() <= PAGE_HEADER_SIZE || len <= HEADER_SIZE || offset.get() + len > SPECIAL {
+    if offset.get() <= PAGE_HEADER_SIZE || len <= HEADER_SIZE || offset.get() + len > PAGE_SIZE {
         return Err(RecordError::OutOfBounds);
     }
     Ok((line, offset, len))

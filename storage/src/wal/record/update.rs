@@ -1,13 +1,12 @@
 //! The record that ends one row version and adds the next.
 
-use super::bytes::{Bits, Input, Pack, put_xmax};
+use super::bytes::{Bits, Format, Input, Pack, put_xmax};
 use super::new_row::{Draft, Implied, NewRow};
 use super::{Kind, RecordError};
 use crate::delta::{Anchor, Encoder};
 use crate::ids::{Block, Offset, Xid};
-use crate::page::digest;
+use crate::page::Stored;
 use crate::page::space::Place;
-use crate::page::{Page, Stored};
 use crate::row::{Header, Xmax, info, info2};
 
 #[inline(always)]
@@ -26,20 +25,22 @@ pub struct Update<'a> {
     pub heap_only: bool,
     /// Logical decoding should pass the change on.
     pub decoded: bool,
-    /// The digest of the page with the new version.
-    pub digest: u16,
     keys_updated: bool,
     shared_xmax: Option<Xmax>,
 }
 
 impl<'a> Update<'a> {
     #[inline(always)]
-    pub(super) fn decode(mut input: Input<'a>, uses_old: bool) -> Result<Update<'a>, RecordError> {
+    pub(super) fn decode(
+        mut input: Input<'a>,
+        uses_old: bool,
+        format: &mut Format,
+    ) -> Result<Update<'a>, RecordError> {
         let mut bits = Bits(input.u16()?.into());
         let old_offset = Offset::from_units(bits.take(Offset::BITS));
         let (last_line, lowest, heap_only) = (bits.flag(), bits.flag(), bits.flag());
         let (decoded, keys_updated, has_xmax) = (bits.flag(), bits.flag(), bits.flag());
-        let digest = input.u16()?;
+        format.inner_digest(&mut input)?;
         let shared_xmax = if has_xmax { Some(input.xmax()?) } else { None };
         let new = NewRow::decode(&mut input, true)?;
         input.finish(Update {
@@ -50,7 +51,6 @@ impl<'a> Update<'a> {
             lowest,
             heap_only,
             decoded,
-            digest,
             keys_updated,
             shared_xmax,
         })
@@ -78,7 +78,6 @@ pub struct UpdatePlan<'a> {
     /// Set only if the old version is fresh: where its columns and the new version's start.
     pub delta: Option<&'a [Anchor]>,
     /// The page that gets the new version.
-    pub page: Page<'a>,
     pub block: Block,
     pub place: Place,
     /// The new version's header; its transaction, address and update flags are filled in here.
@@ -113,12 +112,6 @@ impl UpdatePlan<'_> {
                 .fold(Pack::default().field(self.old.offset.units(), Offset::BITS), Pack::flag)
                 .u16(),
         );
-        out.extend(
-            self.page
-                .digest()
-                .wrapping_add(digest::of_row(self.place.line, &header, self.body))
-                .to_le_bytes(),
-        );
         if has_xmax {
             put_xmax(out, self.old_xmax);
         }
@@ -128,13 +121,5 @@ impl UpdatePlan<'_> {
         let draft = Draft { place: self.place, header: &header, usual, body: self.body, source, anchors };
         let is_delta = draft.encode(implied, true, encoder, out);
         if is_delta && self.delta.is_some() { Kind::Delta } else { Kind::Update }
-    }
-
-    /// Whether redo would make the new body from what [`UpdatePlan::encode`] wrote.
-    pub fn is_rebuilt_by(&self, kind: Kind, payload: &[u8]) -> bool {
-        let source = if kind == Kind::Delta { self.old.row.body() } else { &[] };
-        let mut body = vec![0; self.body.len()];
-        let update = Update::decode(Input(payload), kind == Kind::Delta);
-        update.and_then(|update| update.new.body.expand(source, &mut body)).is_ok() && body == self.body
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use lab::{Install, Sql};
+use lab::Sql;
 
 use crate::case::{Bench, Variant};
 use crate::meter::{self, TIME, WAL};
@@ -66,25 +66,16 @@ impl Load {
 
 pub fn run(bench: &mut Bench) {
     let rows = bench.size(2_000_000, 50_000);
-    let builder = server::builder().set("work_mem", "256MB");
-    let usual = Server::start(bench, builder.clone());
-    let no_hint = bench.options.no_hint_pg_config.as_ref();
-    let no_hint = no_hint.map(|pg_config| Server::start(bench, builder.install(Install::new(pg_config))));
-
-    let mut variants = Variant::TIMED.to_vec();
-    let mut goals = vec![Goal::at_most(TIME, 1.0), Goal::at_most(WAL, 1.0)];
-    if no_hint.is_some() {
-        variants.push(Variant::NoHint);
-        goals.extend([TIME, WAL].map(|metric| Goal::at_most(metric, 1.0).against(Variant::NoHint)));
-    }
-    let input = Input::write(&usual, rows);
+    let server = Server::start(bench, server::builder().set("work_mem", "256MB"));
+    let input = Input::write(&server, rows);
 
     for load in LOADS {
-        let case = bench.case(load.name, &input.conditions());
-        case.variants(&variants).rounds(7).goals(goals.clone()).run(|variant| {
-            let server = no_hint.as_ref().filter(|_| variant == Variant::NoHint).unwrap_or(&usual);
-            let statement = load.set_up(server, variant, &input);
-            meter::measure(&mut server.connect(), rows, |client| client.run(&statement))
-        });
+        let goals = [Goal::at_most(TIME, 1.0), Goal::at_most(WAL, 1.0)];
+        bench.case(load.name, &input.conditions()).variants(Variant::TIMED).rounds(7).goals(goals).run(
+            |variant| {
+                let statement = load.set_up(&server, variant, &input);
+                meter::measure(&mut server.connect(), rows, |client| client.run(&statement))
+            },
+        );
     }
 }

@@ -54,6 +54,7 @@ pub const SECTIONS: &[Section] = &[
     section("freeze", "VACUUM FREEZE after a checkpoint", maintenance::freeze),
     section("first-scan", "the first scan after a load and a checkpoint", maintenance::first_scan),
     section("recovery", "crash recovery", redo::recovery),
+    section("restore", "restoring a base backup that was taken under load", redo::restore),
     section("replay", "a standby's replay of tables that are not cached", redo::replay),
     section("size", "table size after a load and after updates", size::run),
     section("growth", "time per row and memory at ten times the rows", maintenance::growth),

@@ -16,6 +16,7 @@ use crate::sections::throughput::TPS;
 use crate::server::{self, Server};
 
 const DEVICE_READS: &str = "device reads, B/op";
+const WARNINGS: &str = "warnings";
 
 /// A cluster that is not running, with WAL that it has yet to replay.
 struct Backlog {
@@ -86,6 +87,45 @@ pub fn recovery(bench: &mut Bench) {
             ]
         });
     }
+}
+
+/// A base backup of a table far larger than `shared_buffers`, whose pages were copied at the end of the load.
+pub fn restore(bench: &mut Bench) {
+    let (scale, transactions) = (bench.size(20, 1), bench.size(20_000, 2000));
+    let buffers = scale * ACCOUNT_PAGES_PER_SCALE / 10;
+    let conditions =
+        format!("{transactions} TPC-B transactions at scale {scale} during the backup, {buffers} buffers");
+    let (mut server, mut backlogs) = (start(bench), Backlogs::default());
+    let mut back_up = |variant| {
+        pgbench::set_up(&server, variant, scale);
+        let mut client = server.connect();
+        client.run(
+            "SELECT pg_create_physical_replication_slot('backup', true), pg_backup_start('bench', true)",
+        );
+        let start = server.wal_position();
+        pgbench::run_counted(&server, transactions, 1);
+        let label: String = client.value("SELECT labelfile FROM pg_backup_stop(false)");
+        let wal = start..server.wal_position();
+        server.stop();
+        let cluster = server.copy();
+        server.start();
+        server.run("SELECT pg_drop_replication_slot('backup')");
+        cluster.write_file("data/backup_label", label);
+        cluster.write_file("data/standby.signal", "");
+        cluster.set("restore_command", "false");
+        cluster.set("shared_buffers", &buffers.to_string());
+        Backlog { cluster, wal }
+    };
+    let goals = [Goal::at_most(TIME, 1.2), Goal::at_most(WARNINGS, 1.0)];
+    bench.case("warm cache", &conditions).goals(goals).run(|variant| {
+        let mut cluster = backlogs.copy(variant, &mut back_up).cluster;
+        let started = Instant::now();
+        cluster.start();
+        let time = meter::milliseconds(started);
+        let restored: i64 = cluster.value("SELECT count(*) FROM pgbench_history");
+        assert_eq!(restored.unsigned_abs(), transactions, "the restore lost transactions");
+        vec![(TIME, time), (WARNINGS, cluster.log().matches("WARNING").count() as f64)]
+    });
 }
 
 /// The standby receives all the WAL before it replays any, so that the primary's pace plays no part.
