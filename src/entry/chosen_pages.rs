@@ -49,7 +49,7 @@ impl Scan {
     }
 
     #[inline]
-    fn next_bitmap_row(&mut self, slot: Slot) -> bool {
+    fn next_bitmap_row(&mut self, slot: &mut Slot) -> bool {
         let relation = self.relation();
         let found = self.chosen().rows.advance(relation, slot);
         if found {

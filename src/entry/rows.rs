@@ -98,9 +98,9 @@ unsafe extern "C-unwind" fn insert_many(
     flags: c_int,
     bulk: *mut sys::BulkInsertStateData,
 ) {
-    // SAFETY: core passes `count` valid slots, and a `Slot` is such a pointer.
+    // SAFETY: core passes `count` distinct slots, and a reference to a `Slot` is such a pointer.
     boundary(|| unsafe {
-        let slots = std::slice::from_raw_parts(slots.cast::<Slot>(), count as usize);
+        let slots = std::slice::from_raw_parts_mut(slots.cast::<&mut Slot>(), count as usize);
         insert::insert_many(Relation::from_raw(relation), slots, &insert_options(command, flags, bulk));
     });
 }

@@ -91,7 +91,7 @@ impl Scan {
 
     /// Ends a callback that looked for a row.
     #[inline]
-    fn returned(&self, found: bool, slot: Slot) -> bool {
+    fn returned(&self, found: bool, slot: &mut Slot) -> bool {
         if found {
             stats::count_returned(self.relation());
         } else {

@@ -4,7 +4,7 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::error::boundary;
 use crate::pg::sys;
 use crate::toast;
-use storage::toast::VARLENA_HEADER_LEN;
+use storage::row::varlena::LONG_HEADER_LEN;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.relation_needs_toast_table = Some(needs_toast_table);
@@ -33,7 +33,7 @@ unsafe extern "C-unwind" fn fetch_slice(
     boundary(|| {
         // SAFETY: the table is open, and the result has room for `len` bytes after its header.
         let (table, out) = unsafe {
-            let data = result.cast::<u8>().add(VARLENA_HEADER_LEN);
+            let data = result.cast::<u8>().add(LONG_HEADER_LEN);
             (Relation::from_raw(table), std::slice::from_raw_parts_mut(data, len as usize))
         };
         toast::fetch_slice(table, value_id.into(), stored_len as usize, offset as usize, out);

@@ -207,7 +207,7 @@ impl Sampler<'_> {
 ///
 /// # Safety
 /// The keys are initialised, and name columns that the slot has.
-pub unsafe fn satisfies(slot: Slot, keys: &mut [sys::ScanKeyData]) -> bool {
+pub unsafe fn satisfies(slot: &mut Slot, keys: &mut [sys::ScanKeyData]) -> bool {
     keys.iter_mut().all(|key| {
         let mut is_null = key.sk_flags & sys::SK_ISNULL as c_int != 0;
         // SAFETY: by the caller's promise.

@@ -14,24 +14,24 @@ use storage::ids::Tid;
 use storage::row::{Header, Row, info};
 
 #[inline(always)]
-fn toasted(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Option<Tuple> {
-    toast::is_needed(writer.relation, row, None).then(|| toast::plan(writer, row, None).carry_out(options))
+fn toasted(writer: &Writer, tuple: &Tuple, options: &InsertOptions) -> Option<Tuple> {
+    toast::is_needed(writer.relation, tuple.row(), None)
+        .then(|| toast::plan(writer, tuple, None).carry_out(options))
 }
 
-pub fn insert(relation: Relation, slot: Slot, options: &InsertOptions) {
+pub fn insert(relation: Relation, slot: &mut Slot, options: &InsertOptions) {
     let writer = Writer::begin(relation);
     if form::has_only_values(slot) && insert_values(&writer, slot, options) {
         return;
     }
     let mut tuple = slot.tuple(relation);
-    let tid = store(&writer, tuple.row(), options);
-    tuple.mirror(&Header { ctid: tid, ..writer.new_header(tuple.row(), options) }, tid);
-    slot.set_tid(tid);
+    let tid = store(&writer, toasted(&writer, &tuple, options).as_ref().unwrap_or(&tuple).row(), options);
+    tuple.mirror(&Header { ctid: tid, ..writer.new_header(tuple.row(), options) });
 }
 
 /// Saves CREATE TABLE AS and materialized views the making of a tuple. False if it must be made after all.
 #[inline(never)]
-fn insert_values(writer: &Writer, slot: Slot, options: &InsertOptions) -> bool {
+fn insert_values(writer: &Writer, slot: &mut Slot, options: &InsertOptions) -> bool {
     static BUFFER: BackendLocal<Option<Box<RowBuffer>>> = BackendLocal::new(None);
     BUFFER.reuse(|buffer| {
         let Some(row) = buffer.form(slot) else { return false };
@@ -48,39 +48,35 @@ fn insert_values(writer: &Writer, slot: Slot, options: &InsertOptions) -> bool {
 
 #[inline(always)]
 fn store(writer: &Writer, row: Row<'_>, options: &InsertOptions) -> Tid {
-    let toasted = toasted(writer, row, options);
     lock::announce_write(writer.relation, None);
-    let tid = writer.insert(toasted.as_ref().map_or(row, Tuple::row), options);
+    let tid = writer.insert(row, options);
     // A reader may have locked the table after the first check and passed the page before the row came.
     lock::announce_write(writer.relation, None);
     stats::count_inserts(writer.relation, 1);
     tid
 }
 
-pub fn insert_many(relation: Relation, slots: &[Slot], options: &InsertOptions) {
+pub fn insert_many(relation: Relation, slots: &mut [&mut Slot], options: &InsertOptions) {
     let writer = Writer::begin(relation);
     // A batch is larger than the processor's nearest cache, so each pass over it counts.
     let mut stored = Vec::new();
-    let prepare = |(index, slot): (usize, &Slot)| {
+    let prepared = slots.iter_mut().enumerate().map(|(index, slot)| {
         let mut tuple = slot.tuple(relation);
-        if let Some(toasted) = toasted(&writer, tuple.row(), options) {
+        if let Some(toasted) = toasted(&writer, &tuple, options) {
             stored.push((index, toasted));
         }
         tuple.set_header(&writer.new_header(tuple.row(), options));
         tuple
-    };
-    let mut tuples: Vec<Tuple> = slots.iter().enumerate().map(prepare).collect();
-    let mut rows: Vec<_> = tuples.iter().map(Tuple::row).collect();
+    });
+    let mut tuples: Vec<_> = prepared.collect();
+    let mut rows: Vec<_> = tuples.iter().map(|tuple| tuple.row()).collect();
     stored.iter().for_each(|(index, toasted)| rows[*index] = toasted.row());
     let mut tids = vec![Tid::INVALID; rows.len()];
     lock::announce_write(relation, None);
     writer.insert_all(&rows, &InsertOptions { set_map: true, ..*options }, &mut tids);
     lock::announce_write(relation, None);
-    for ((slot, tuple), tid) in slots.iter().zip(&mut tuples).zip(tids) {
-        tuple.set_tid(tid);
-        slot.set_tid(tid);
-    }
-    stats::count_inserts(relation, slots.len());
+    tuples.iter_mut().zip(tids).for_each(|(tuple, tid)| tuple.set_tid(tid));
+    stats::count_inserts(relation, tuples.len());
 }
 
 /// Ends the speculative insertion of ON CONFLICT.

@@ -31,7 +31,7 @@ pub struct LockTerms {
 pub fn lock(
     relation: Relation,
     tid: &mut Tid,
-    slot: Slot,
+    slot: &mut Slot,
     terms: LockTerms,
     traversed: &mut bool,
 ) -> Result<(), Refusal> {
@@ -80,7 +80,7 @@ impl Locker<'_> {
         (tid.block < self.relation.blocks()).then(|| Pin::read(self.relation, tid.block, Strategy::NONE))
     }
 
-    fn lock_version(&self, tid: Tid, slot: Slot) -> Result<(), Refusal> {
+    fn lock_version(&self, tid: Tid, slot: &mut Slot) -> Result<(), Refusal> {
         let LockTerms { mode, command, patience, follow_updates, .. } = self.terms;
         let pin = Pin::revisit(self.relation, tid.block);
         let request = Request { mode, writes: false, command };

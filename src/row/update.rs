@@ -39,7 +39,7 @@ struct Changed {
 
 /// Values count as changed unless their stored bytes are the same.
 #[inline]
-fn compare(relation: Relation, indexed: IndexedColumns<'_>, old: Row<'_>, new: Row<'_>) -> Changed {
+fn compare(relation: Relation, indexed: &IndexedColumns, old: Row<'_>, new: Row<'_>) -> Changed {
     let mut changed = Changed::default();
     let end = indexed.blocking.end().max(indexed.summarized.end()).max(indexed.key.end());
     if end == 0 {
@@ -48,7 +48,7 @@ fn compare(relation: Relation, indexed: IndexedColumns<'_>, old: Row<'_>, new: R
     let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
     for (index, layout) in relation.layouts().enumerate().take(end) {
         let columns = (in_old.step(layout), in_new.step(layout));
-        let member = [indexed.blocking, indexed.summarized, indexed.key].map(|set| set.contains(index));
+        let member = [&indexed.blocking, &indexed.summarized, &indexed.key].map(|set| set.contains(index));
         let same = match columns {
             _ if member == [false; 3] => continue,
             (Column::At(from), Column::At(to)) => old.bytes()[from] == new.bytes()[to],
@@ -69,7 +69,7 @@ fn compare(relation: Relation, indexed: IndexedColumns<'_>, old: Row<'_>, new: R
 pub fn update(
     relation: Relation,
     tid: Tid,
-    slot: Slot,
+    slot: &mut Slot,
     terms: Terms,
     mode: &mut LockMode,
 ) -> Result<Reindex, Refusal> {
@@ -86,7 +86,7 @@ pub fn update(
         .or_damaged(relation, tid.block)
         .map(|old| Extent::from(&old));
     let old = extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))?;
-    let changed = compare(relation, indexed, old, tuple.row());
+    let changed = compare(relation, &indexed, old, tuple.row());
     *mode = if changed.key { LockMode::Exclusive } else { LockMode::NoKeyExclusive };
     let request = Request { mode: *mode, writes: true, command: terms.command };
 
@@ -96,7 +96,7 @@ pub fn update(
         .filter(|_| !toast::is_needed(relation, tuple.row(), Some(old)) && !logical::is_decoded(relation));
     let mut contender = Contender::new(relation, tid, request, Activity::Update, terms.patience);
     if locked.is_none() {
-        update.prepare(&pin, &mut contender, tuple.row())?;
+        update.prepare(&pin, &mut contender, &tuple)?;
     }
     let (replaced, new_xmax) = loop {
         let (found, others) =
@@ -122,8 +122,7 @@ pub fn update(
     let mut header =
         writer.new_header(tuple.row(), &InsertOptions { command: terms.command, ..InsertOptions::default() });
     header.set_xmax(new_xmax);
-    tuple.mirror(&Header { ctid: new_tid, infomask: header.infomask | info::UPDATED, ..header }, new_tid);
-    slot.set_tid(new_tid);
+    tuple.mirror(&Header { ctid: new_tid, infomask: header.infomask | info::UPDATED, ..header });
     stats::count_update(relation, heap_only, new_tid.block != tid.block);
     Ok(match (heap_only, changed.summarized) {
         (false, _) => Reindex::All,
@@ -164,12 +163,12 @@ impl Update<'_> {
 
     /// Does the work that needs other tables, and so must be done with no buffer locked.
     #[inline(never)]
-    fn prepare(&mut self, pin: &Pin, contender: &mut Contender, new: Row<'_>) -> Result<(), Refusal> {
-        let (writer, relation) = (self.writer, self.writer.relation);
+    fn prepare(&mut self, pin: &Pin, contender: &mut Contender, tuple: &Tuple) -> Result<(), Refusal> {
+        let (writer, relation, new) = (self.writer, self.writer.relation, tuple.row());
         // A row that someone else has changed is not worth the work, and its values may be gone.
         self.acquire(contender, pin.exclusive())?;
         if toast::is_needed(relation, new, Some(self.old)) {
-            let plan = toast::plan(&writer, new, Some(self.old));
+            let plan = toast::plan(&writer, tuple, Some(self.old));
             if plan.writes() {
                 let (mut found, others) = self.acquire(contender, pin.exclusive())?;
                 let xmax = locking::xmax_with(&others, self.holder(false), &Xacts::default());

@@ -43,7 +43,7 @@ impl IndexFetch {
         relation: Relation,
         tid: Tid,
         snapshot: Snapshot,
-        slot: Slot,
+        slot: &mut Slot,
         resume: bool,
         detect_dead: bool,
     ) -> Fetched {
@@ -83,7 +83,7 @@ impl IndexFetch {
 
 /// Puts exactly the version at `tid` in the slot, if the snapshot sees it.
 #[inline]
-pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: Slot) -> bool {
+pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: &mut Slot) -> bool {
     let pin = Pin::revisit(relation, tid.block);
     let extent = {
         let locked = pin.share();
@@ -97,7 +97,7 @@ pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: Slot) -> 
 }
 
 /// Whether the snapshot sees the row that a slot got from the table.
-pub fn is_visible(relation: Relation, slot: Slot, snapshot: Snapshot) -> bool {
+pub fn is_visible(relation: Relation, slot: &Slot, snapshot: Snapshot) -> bool {
     let pin = slot.pin().unwrap_or_else(|| Report::internal("slot does not hold a row of the table").raise());
     let locked = pin.share();
     let reader = PageReader::new(relation, &locked);

@@ -148,7 +148,7 @@ impl PageRows {
 
     /// Puts the next row in the slot, if the page has one.
     #[inline(always)]
-    pub fn advance(&mut self, relation: Relation, slot: Slot) -> bool {
+    pub fn advance(&mut self, relation: Relation, slot: &mut Slot) -> bool {
         let found = self.cursor < self.count && self.store(relation, self.cursor, slot);
         self.cursor += usize::from(found);
         found
@@ -160,20 +160,20 @@ impl PageRows {
     }
 
     /// Puts the row before the last one returned in the slot, if the page has one.
-    pub fn retreat(&mut self, relation: Relation, slot: Slot) -> bool {
+    pub fn retreat(&mut self, relation: Relation, slot: &mut Slot) -> bool {
         let found = self.cursor >= 2 && self.store(relation, self.cursor - 2, slot);
         self.cursor -= usize::from(found);
         found
     }
 
     /// Puts the row at `line` in the slot, if it was taken.
-    pub fn pick(&self, relation: Relation, line: Line, slot: Slot) -> bool {
+    pub fn pick(&self, relation: Relation, line: Line, slot: &mut Slot) -> bool {
         let index = self.rows[..self.count].binary_search_by_key(&line, |extent| extent.line);
         index.is_ok_and(|index| self.store(relation, index, slot))
     }
 
     #[inline(always)]
-    fn store(&self, relation: Relation, index: usize, slot: Slot) -> bool {
+    fn store(&self, relation: Relation, index: usize, slot: &mut Slot) -> bool {
         let (Some(pin), Some(&extent)) = (&self.pin, self.rows.get(index)) else { return false };
         slot.store(relation, pin, extent);
         true

@@ -19,7 +19,7 @@ impl Sequential<'_> {
         true
     }
 
-    pub fn next_sampled_row(&mut self, sampler: Sampler, slot: Slot) -> bool {
+    pub fn next_sampled_row(&mut self, sampler: Sampler, slot: &mut Slot) -> bool {
         let Some(block) = self.rows.pin().map(Pin::block) else { return false };
         check_for_interrupts();
         std::iter::from_fn(|| sampler.next_line(block, self.rows.lines))

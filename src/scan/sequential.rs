@@ -129,11 +129,11 @@ impl<'a> Sequential<'a> {
 
     /// Puts the next visible row in the slot.
     #[inline(always)]
-    pub fn next(&mut self, forward: bool, slot: Slot) -> bool {
+    pub fn next(&mut self, forward: bool, slot: &mut Slot) -> bool {
         forward && self.forward && self.rows.advance(self.relation, slot) || self.next_slowly(forward, slot)
     }
 
-    fn next_slowly(&mut self, forward: bool, slot: Slot) -> bool {
+    fn next_slowly(&mut self, forward: bool, slot: &mut Slot) -> bool {
         if forward != self.forward {
             self.turn(forward, self.position);
         }
@@ -160,7 +160,7 @@ impl<'a> Sequential<'a> {
         }
     }
 
-    fn judge_next(&mut self, slot: Slot) -> bool {
+    fn judge_next(&mut self, slot: &mut Slot) -> bool {
         let Some(pin) = self.rows.pin() else { return false };
         let locked = pin.share();
         let reader = PageReader::new(self.relation, &locked);
@@ -176,7 +176,7 @@ impl<'a> Sequential<'a> {
     }
 
     /// As [`Sequential::next`], for a scan limited to the pages of `range`.
-    pub fn next_within(&mut self, range: &RangeInclusive<Tid>, forward: bool, slot: Slot) -> bool {
+    pub fn next_within(&mut self, range: &RangeInclusive<Tid>, forward: bool, slot: &mut Slot) -> bool {
         while self.next(forward, slot) {
             if range.contains(&slot.tid()) {
                 return true;

@@ -161,6 +161,9 @@ pub fn read_stored(
     range: Range<usize>,
     compressed: bool,
 ) -> Result<Varlena<'static>, Fault> {
+    if compressed && range.len() < size_of::<u32>() {
+        return Err(Fault::Compression);
+    }
     let mut stored = Varlena::zeroed(range.len(), compressed);
     if !range.is_empty() {
         let mut gather = Gather::new(value.stored_len(), range.start, stored.data_mut());

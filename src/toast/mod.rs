@@ -15,7 +15,7 @@ use crate::pg::relation::Relation;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use storage::ids::CommandId;
-use storage::row::columns::EXTERNAL_SIZE;
+use storage::row::varlena::{self, EXTERNAL_SIZE, Form};
 use storage::row::{Row, info};
 use storage::toast::{self, CHUNK_ROW_LEN, Pointer};
 use store::Store;
@@ -38,8 +38,9 @@ pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool
 #[inline(never)]
 fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bool {
     let Some(spare) = relation.toast_target().checked_sub(new.bytes().len()) else { return false };
-    let externals =
-        |row| toast::varlenas(row, relation.layouts()).map(|value| value.filter(|bytes| bytes[0] == 1));
+    let is_external =
+        |bytes: &&[u8]| matches!(varlena::parse(bytes), Some((Form::OnDisk | Form::InMemory, _)));
+    let externals = |row| toast::varlenas(row, relation.layouts()).map(|value| value.filter(is_external));
     let stays =
         |bytes| Pointer::parse(bytes).is_some_and(|it| !it.value.may_belong_in(spare + EXTERNAL_SIZE));
     externals(new).zip(externals(old)).all(|(new, old)| new == old && new.is_none_or(stays))

@@ -9,7 +9,7 @@ use crate::pg::tuple::varlena::{Fields, Storage, Varlena};
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
 use storage::page::MAX_ROW_SIZE;
-use storage::row::columns::EXTERNAL_SIZE;
+use storage::row::varlena::EXTERNAL_SIZE;
 use storage::row::{Header, Row, aligned};
 use storage::toast::{self, Pointer, ValuePointer};
 
@@ -47,10 +47,10 @@ enum Outcome<'a> {
 }
 
 /// Shrinks `new` in heap's order, so that the same values end up compressed and out of line.
-pub fn plan<'a>(writer: &Writer<'a>, new: Row<'a>, old: Option<Row<'a>>) -> Plan<'a> {
+pub fn plan<'a>(writer: &Writer<'a>, new: &'a Tuple, old: Option<Row<'a>>) -> Plan<'a> {
     let relation = writer.relation;
     let columns = relation.layouts().map(|_| Column::default()).collect();
-    let mut plan = Plan { relation, header: new.header(), fields: Fields::of(relation, new), columns };
+    let mut plan = Plan { relation, header: new.row().header(), fields: Fields::of(relation, new), columns };
     for (index, pointer) in old.into_iter().flat_map(|old| toast::pointers(old, relation.layouts())) {
         plan.columns[index].old = Some(pointer);
     }
@@ -214,8 +214,7 @@ impl Plan<'_> {
             });
         }
         let mut tuple = self.fields.to_tuple();
-        let header = self.header.reshaped(&tuple.row().header());
-        tuple.mirror(&header, header.ctid);
+        tuple.set_header(&self.header);
         tuple
     }
 }

@@ -3,6 +3,7 @@
 use crate::pg::maintain::rewrite::BulkLoad;
 use crate::pg::relation::Relation;
 use crate::pg::relation::files;
+use crate::pg::tuple::slot::Tuple;
 use crate::pg::tuple::varlena::Fields;
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
@@ -57,16 +58,17 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Takes a row of the old table, which is aligned. Its large values are stored at once.
+    /// Takes a row of the old table. Its large values are stored at once.
     ///
     /// Dropped columns are emptied, and added ones filled in: the new table forgets their defaults.
     pub fn push(&mut self, row: Row<'_>, carried: Carried) {
         let lacks_columns = usize::from(row.header().columns()) != self.old.layouts().len();
         let formed = (self.has_dropped_columns || lacks_columns)
-            .then(|| Fields::of(self.old, row).without_dropped().to_tuple());
+            .then(|| Fields::of(self.old, &Tuple::copy_of(self.old, row)).without_dropped().to_tuple());
         let row = formed.as_ref().map_or(row, |tuple| tuple.row());
-        let toasted = toast::is_needed(self.writer.relation, row, None)
-            .then(|| toast::plan(&self.writer, row, None).carry_out(&self.options()));
+        let toasted = toast::is_needed(self.writer.relation, row, None).then(|| {
+            toast::plan(&self.writer, &Tuple::copy_of(self.old, row), None).carry_out(&self.options())
+        });
         let row = toasted.as_ref().map_or(row, |tuple| tuple.row());
 
         let mut header = [0; HEADER_SIZE];

@@ -28,7 +28,7 @@ impl<'a> Destination<'a> {
         Destination { old, limits, xacts, writer, batch, links }
     }
 
-    /// `row` is aligned, and was at `tid` in the old table.
+    /// `row` was at `tid` in the old table.
     pub fn add(&mut self, row: Row<'_>, tid: Tid) {
         let mut carried = rewrite::carry(&row.header(), tid, &self.limits, &self.xacts)
             .unwrap_or_else(|_| damage::raise(self.old, tid.block, Damage::Transaction(tid.line)));
@@ -65,7 +65,7 @@ impl<'a> Destination<'a> {
     }
 
     fn release(&mut self, waiting: Waiting) {
-        self.batch.push(waiting.tuple.row(), waiting.carried);
+        self.batch.push(Row::new(&waiting.row).expect("it was a row"), waiting.carried);
     }
 
     /// The rows that have been waiting for these start the next batch.

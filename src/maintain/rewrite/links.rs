@@ -4,9 +4,8 @@
 //! stored unlinked, both ends of each open link go to a sort, and the links are mended at the end.
 
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::maintain::rewrite::{ByteSort, copy_row, memory_limit};
+use crate::pg::maintain::rewrite::{ByteSort, memory_limit};
 use crate::pg::runtime::error::check_for_interrupts;
-use crate::pg::tuple::slot::Tuple;
 use crate::table::writer::Writer;
 use crate::wal::log::Change;
 use std::collections::BTreeMap;
@@ -19,7 +18,7 @@ use storage::wal::record::{Kind, Link, Mark};
 const ENTRY_SIZE: usize = 160;
 
 pub struct Waiting {
-    pub tuple: Tuple,
+    pub row: Vec<u8>,
     pub carried: Carried,
 }
 
@@ -42,12 +41,12 @@ impl Links {
     pub fn hold(&mut self, successor: Version, row: Row<'_>, carried: Carried) -> Option<Waiting> {
         let rival = self.take_waiting(successor);
         self.waiting_bytes += row.bytes().len();
-        self.waiting.insert(successor, Waiting { tuple: copy_row(row), carried });
+        self.waiting.insert(successor, Waiting { row: row.bytes().to_vec(), carried });
         rival
     }
 
     pub fn take_waiting(&mut self, successor: Version) -> Option<Waiting> {
-        self.waiting.remove(&successor).inspect(|row| self.waiting_bytes -= row.tuple.row().bytes().len())
+        self.waiting.remove(&successor).inspect(|waiting| self.waiting_bytes -= waiting.row.len())
     }
 
     pub fn take_any_waiting(&mut self) -> Option<Waiting> {

@@ -30,7 +30,7 @@ pub struct Feed<'a> {
     executor: *mut sys::EState,
     context: *mut sys::ExprContext,
     predicate: *mut sys::ExprState,
-    slot: Slot,
+    slot: &'a mut Slot,
     values: [sys::Datum; MAX_KEYS],
     nulls: [bool; MAX_KEYS],
 }

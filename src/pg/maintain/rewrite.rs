@@ -10,7 +10,6 @@ use crate::pg::xact::from_core;
 use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
-use std::marker::PhantomData;
 use std::ptr;
 use storage::ids::{Line, MultiId, Tid, Xid};
 use storage::row::Row;
@@ -34,11 +33,10 @@ impl Relation<'_> {
     }
 }
 
-/// A copy of a row, aligned as core needs it.
-pub fn copy_row(row: Row<'_>) -> Tuple {
-    let mut tuple = core_tuple(row);
-    // SAFETY: the result is a single new chunk.
-    unsafe { Tuple::from_raw(call!(heap_copytuple(&raw mut tuple)), true) }
+fn require_index_of(table: Relation, index: Relation) {
+    // SAFETY: only an index has a row of pg_index.
+    let indexed = unsafe { index.data().rd_index.as_ref() }.map(|index| index.indrelid);
+    assert!(indexed == Some(table.oid()), "not an index of the table");
 }
 
 /// The state of a run of inserts, with its ring of buffers.
@@ -67,13 +65,13 @@ impl Drop for BulkLoad {
 
 /// Every version that an index leads to, in its order.
 pub struct IndexOrder<'a> {
-    relations: PhantomData<Relation<'a>>,
     scan: sys::IndexScanDesc,
-    slot: Slot,
+    slot: &'a mut Slot,
 }
 
 impl<'a> IndexOrder<'a> {
     pub fn begin(table: Relation<'a>, index: Relation<'a>) -> Self {
+        require_index_of(table, index);
         let (table, index, snapshot) = (table.as_ptr(), index.as_ptr(), Snapshot::any().as_ptr());
         // SAFETY: both relations are open.
         unsafe {
@@ -82,11 +80,7 @@ impl<'a> IndexOrder<'a> {
             #[cfg(not(feature = "pg18"))]
             let scan = call!(index_beginscan(table, index, snapshot, 0, 0));
             call!(index_rescan(scan, ptr::null_mut(), 0, ptr::null_mut(), 0));
-            IndexOrder {
-                scan,
-                relations: PhantomData,
-                slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))),
-            }
+            IndexOrder { scan, slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))) }
         }
     }
 
@@ -149,6 +143,8 @@ pub struct RowSort<'a>(Sort, Relation<'a>);
 
 impl<'a> RowSort<'a> {
     pub fn begin(table: Relation<'a>, index: Relation<'a>) -> Self {
+        require_index_of(table, index);
+        assert!(index.is_btree(), "not a B-tree");
         let memory = kilobytes(memory_limit());
         // SAFETY: both relations are open, and outlive the sort.
         let sort = unsafe {
@@ -157,10 +153,13 @@ impl<'a> RowSort<'a> {
         RowSort(Sort(sort), table)
     }
 
-    /// The row is aligned. This may run user code, so no buffer may be locked.
+    /// This may run user code, so no buffer may be locked.
     pub fn put(&mut self, row: Row<'_>, address: Tid) {
-        let mut tuple =
-            sys::HeapTupleData { t_self: item_pointer(address), t_tableOid: self.1.oid(), ..core_tuple(row) };
+        let mut tuple = sys::HeapTupleData {
+            t_self: item_pointer(address),
+            t_tableOid: self.1.oid(),
+            ..core_tuple(self.1, row, true)
+        };
         // SAFETY: the sort copies the row.
         unsafe { call!(tuplesort_putheaptuple(self.0.0, &raw mut tuple)) };
     }

@@ -6,23 +6,23 @@ use crate::pg::tuple::slot::{Tuple, core_tuple};
 use storage::row::Row;
 
 /// Which old values a consumer needs to find the row that a change is about.
-pub enum ReplicaIdentity<'a> {
+pub enum ReplicaIdentity {
     Nothing,
-    Key(ColumnSet<'a>),
+    Key(ColumnSet),
     Full,
 }
 
 impl Relation<'_> {
     /// May read the catalogs, so no buffer may be locked.
     #[inline]
-    pub fn replica_identity(&self) -> ReplicaIdentity<'_> {
+    pub fn replica_identity(&self) -> ReplicaIdentity {
         match self.class().relreplident as u8 {
             sys::REPLICA_IDENTITY_FULL => ReplicaIdentity::Full,
             sys::REPLICA_IDENTITY_NOTHING => ReplicaIdentity::Nothing,
             _ => {
                 self.indexed_columns();
                 // SAFETY: that call has filled in all the cache entry's sets.
-                let key = unsafe { ColumnSet::from_raw(self.data().rd_idattr) };
+                let key = unsafe { ColumnSet::copy_of(self.data().rd_idattr) };
                 if key.end() == 0 { ReplicaIdentity::Nothing } else { ReplicaIdentity::Key(key) }
             }
         }
@@ -30,8 +30,9 @@ impl Relation<'_> {
 }
 
 /// A copy of a row with NULL in every column but those of `key`.
-pub fn key_of(relation: Relation, row: Row<'_>, key: ColumnSet<'_>) -> Tuple {
-    let (descriptor, columns, mut tuple) = (relation.descriptor(), relation.layouts().len(), core_tuple(row));
+pub fn key_of(relation: Relation, row: Row<'_>, key: &ColumnSet) -> Tuple {
+    let (descriptor, columns, mut tuple) =
+        (relation.descriptor(), relation.layouts().len(), core_tuple(relation, row, true));
     let (mut values, mut nulls) = (vec![sys::Datum::null(); columns], vec![true; columns]);
     // SAFETY: the row has the relation's descriptor, and both arrays have an entry for each column.
     unsafe {
@@ -43,7 +44,7 @@ pub fn key_of(relation: Relation, row: Row<'_>, key: ColumnSet<'_>) -> Tuple {
 
 /// A copy of a row with its out-of-line values fetched into it. Compressed ones stay compressed.
 pub fn flattened(relation: Relation, row: Row<'_>) -> Tuple {
-    let mut tuple = core_tuple(row);
+    let mut tuple = core_tuple(relation, row, true);
     // SAFETY: the row has the relation's descriptor, and the result is one new chunk.
     unsafe { Tuple::from_raw(call!(toast_flatten_tuple(&raw mut tuple, relation.descriptor())), true) }
 }

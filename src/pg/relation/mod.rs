@@ -23,19 +23,22 @@ use storage::row::columns::Layout;
 #[derive(Clone, Copy)]
 pub struct Relation<'a>(NonNull<sys::RelationData>, PhantomData<&'a sys::RelationData>);
 
-/// A set of columns that the relation cache owns. Taking a heavyweight lock may free it.
-#[derive(Clone, Copy)]
-pub struct ColumnSet<'a>(&'a [sys::bitmapword]);
+/// A set of columns. It is a copy, since taking any heavyweight lock may free the relation cache's.
+#[derive(Default)]
+pub struct ColumnSet {
+    /// The first word, which is all that most sets have.
+    first: sys::bitmapword,
+    rest: Box<[sys::bitmapword]>,
+}
 
 /// The columns whose change matters beyond the row itself.
-#[derive(Clone, Copy)]
-pub struct IndexedColumns<'a> {
+pub struct IndexedColumns {
     /// A change means new entries in all indexes.
-    pub blocking: ColumnSet<'a>,
+    pub blocking: ColumnSet,
     /// A change means new entries in summarising indexes only.
-    pub summarized: ColumnSet<'a>,
+    pub summarized: ColumnSet,
     /// A foreign key may refer to these.
-    pub key: ColumnSet<'a>,
+    pub key: ColumnSet,
 }
 
 impl<'a> Relation<'a> {
@@ -114,8 +117,9 @@ impl<'a> Relation<'a> {
 
     #[inline]
     pub(in crate::pg) fn options(&self) -> Option<&sys::StdRdOptions> {
-        // SAFETY: tables, materialised views and TOAST tables all have options of this type.
-        unsafe { self.data().rd_options.cast::<sys::StdRdOptions>().as_ref() }
+        let options = NonNull::new(self.data().rd_options)?.cast::<sys::StdRdOptions>();
+        // SAFETY: every relation with a table access method has options of this type.
+        if self.data().rd_tableam.is_null() { None } else { Some(unsafe { options.as_ref() }) }
     }
 
     #[inline]
@@ -181,7 +185,7 @@ impl<'a> Relation<'a> {
 
     /// May read the catalogs, so no buffer may be locked.
     #[inline]
-    pub fn indexed_columns(&self) -> IndexedColumns<'_> {
+    pub fn indexed_columns(&self) -> IndexedColumns {
         #[cfg(feature = "pg15")]
         let known = !self.data().rd_indexattr.is_null();
         #[cfg(not(feature = "pg15"))]
@@ -198,9 +202,9 @@ impl<'a> Relation<'a> {
             #[cfg(not(feature = "pg15"))]
             let (blocking, summarized) = (data.rd_hotblockingattr, data.rd_summarizedattr);
             IndexedColumns {
-                blocking: ColumnSet::from_raw(blocking),
-                summarized: ColumnSet::from_raw(summarized),
-                key: ColumnSet::from_raw(data.rd_keyattr),
+                blocking: ColumnSet::copy_of(blocking),
+                summarized: ColumnSet::copy_of(summarized),
+                key: ColumnSet::copy_of(data.rd_keyattr),
             }
         }
     }
@@ -291,35 +295,43 @@ impl Drop for OpenTable {
     }
 }
 
-impl<'a> ColumnSet<'a> {
+impl ColumnSet {
     const WORD: usize = sys::bitmapword::BITS as usize;
     /// Members are attribute numbers plus this, to leave room for system columns.
     const SHIFT: usize = -sys::FirstLowInvalidHeapAttributeNumber as usize;
 
     /// # Safety
-    /// `set` is null or a bitmapset that lives for `'a`.
+    /// `set` is null or a bitmapset.
     #[inline]
-    pub(in crate::pg) unsafe fn from_raw(set: *const sys::Bitmapset) -> ColumnSet<'a> {
+    pub(in crate::pg) unsafe fn copy_of(set: *const sys::Bitmapset) -> ColumnSet {
         // SAFETY: by the caller's promise.
-        ColumnSet(unsafe { set.as_ref().map_or(&[], |set| set.words.as_slice(set.nwords as usize)) })
+        match unsafe { set.as_ref().map_or(&[][..], |set| set.words.as_slice(set.nwords as usize)) } {
+            [] => ColumnSet::default(),
+            &[first] => ColumnSet { first, ..ColumnSet::default() },
+            [first, rest @ ..] => ColumnSet { first: *first, rest: rest.into() },
+        }
+    }
+
+    #[inline]
+    fn has_whole_row(&self) -> bool {
+        self.first >> Self::SHIFT & 1 != 0
     }
 
     /// `index` counts columns from 0. A reference to the whole row contains every column.
     #[inline]
-    pub fn contains(self, index: usize) -> bool {
-        let has = |member: usize| {
-            self.0.get(member / Self::WORD).is_some_and(|word| word >> (member % Self::WORD) & 1 != 0)
-        };
-        has(index + 1 + Self::SHIFT) || has(Self::SHIFT)
+    pub fn contains(&self, index: usize) -> bool {
+        let member = index + 1 + Self::SHIFT;
+        let word = (member / Self::WORD).checked_sub(1).map_or(Some(&self.first), |at| self.rest.get(at));
+        word.is_some_and(|word| word >> (member % Self::WORD) & 1 != 0) || self.has_whole_row()
     }
 
     /// No column from this index on is in the set.
     #[inline]
-    pub fn end(self) -> usize {
-        if self.0.first().is_some_and(|word| word >> Self::SHIFT & 1 != 0) {
+    pub fn end(&self) -> usize {
+        if self.has_whole_row() {
             return usize::MAX;
         }
-        let last = self.0.iter().enumerate().rfind(|(_, word)| **word != 0);
-        last.map_or(0, |(at, word)| (at * Self::WORD + word.ilog2() as usize).saturating_sub(Self::SHIFT))
+        let last = self.rest.last().unwrap_or(&self.first).checked_ilog2().unwrap_or(0);
+        (self.rest.len() * Self::WORD + last as usize).saturating_sub(Self::SHIFT)
     }
 }

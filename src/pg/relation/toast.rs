@@ -75,6 +75,7 @@ impl<'a> ChunkIndex<'a> {
     }
 
     fn open(table: Relation<'a>, mode: u32, release: u32) -> Self {
+        assert!(table.is_toast(), "not a TOAST table");
         let (mut all, mut count) = (ptr::null_mut(), 0);
         // SAFETY: the table is open; core returns the position of a valid index, or raises an error.
         let valid = unsafe {

@@ -64,8 +64,10 @@ fn unwind_with_current_error() -> ! {
 /// Runs `body`, and gives `None` if it raises an error with this code.
 ///
 /// # Safety
-/// `body` takes nothing that only an abort would release, and no buffer is locked.
+/// `body` takes nothing that only an abort would release.
 pub unsafe fn unless<R>(code: Code, body: impl FnOnce() -> R) -> Option<R> {
+    // SAFETY: it is backend state. An error zeroes it, though the caller's locks still count on it.
+    let holdoffs = unsafe { sys::InterruptHoldoffCount };
     let payload = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(result) => return Some(result),
         Err(payload) => payload,
@@ -74,7 +76,10 @@ pub unsafe fn unless<R>(code: Code, body: impl FnOnce() -> R) -> Option<R> {
     match payload.downcast_ref::<Caught>().filter(|caught| unsafe { (*caught.0).sqlerrcode } == code as c_int)
     {
         // SAFETY: likewise.
-        Some(caught) => unsafe { raw::FreeErrorData(caught.0) },
+        Some(caught) => unsafe {
+            raw::FreeErrorData(caught.0);
+            sys::InterruptHoldoffCount = holdoffs;
+        },
         None => resume_unwind(payload),
     }
     None

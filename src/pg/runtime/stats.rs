@@ -96,6 +96,7 @@ pub fn count_reclaimed(relation: Relation, rows: u32) {
 /// Sets one of the `PROGRESS_` figures of the running command.
 #[inline]
 pub fn report_progress(figure: u32, value: impl Into<i64>) {
-    // SAFETY: the figures are this backend's own, and core's constants index them.
+    assert!(figure < crate::pg::sys::PGSTAT_NUM_PROGRESS_PARAM);
+    // SAFETY: the figures are this backend's own.
     unsafe { raw::pgstat_progress_update_param(figure as c_int, value.into()) };
 }

@@ -7,34 +7,30 @@ use crate::pg::tuple::varlena::Varlena;
 use std::{ptr, slice};
 use storage::form::{self, Value};
 use storage::row::Row;
+use storage::toast::CHUNK_ROW_LEN;
 
-/// A longer row goes to the toaster, and then forming it is a small part of the work.
-const MAX_LEN: usize = 2048;
-
-/// Aligned, so that core can take the row apart again.
-#[repr(align(8))]
-pub struct RowBuffer([u8; MAX_LEN]);
+/// A row that does not fit goes to the toaster, and then forming it is a small part of the work.
+pub struct RowBuffer([u8; CHUNK_ROW_LEN]);
 
 impl Default for RowBuffer {
     fn default() -> Self {
-        RowBuffer([0; MAX_LEN])
+        RowBuffer([0; CHUNK_ROW_LEN])
     }
 }
 
 /// Whether the slot holds values and never a row, as the output of most plans does.
 #[inline(always)]
-pub fn has_only_values(slot: Slot) -> bool {
-    // SAFETY: the slot is valid.
-    ptr::eq(unsafe { (*slot.as_ptr()).tts_ops }, &raw const sys::TTSOpsVirtual)
+pub fn has_only_values(slot: &Slot) -> bool {
+    ptr::eq(slot.data().tts_ops, &raw const sys::TTSOpsVirtual)
 }
 
 impl RowBuffer {
     /// The row that [`Slot::tuple`] would give. `None` leaves an unusual one to that.
     #[inline(always)]
-    pub fn form(&mut self, slot: Slot) -> Option<Row<'_>> {
+    pub fn form(&mut self, slot: &Slot) -> Option<Row<'_>> {
         // SAFETY: the slot and its descriptor are valid, and it has that many values.
         let (formats, datums, nulls) = unsafe {
-            let slot = &*slot.as_ptr();
+            let slot = slot.data();
             let count = slot.tts_nvalid as usize;
             (
                 column_formats(slot.tts_tupleDescriptor),

@@ -3,13 +3,16 @@
 use crate::pg::buffer::{Extent, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::relation::descriptor::attribute;
-use crate::pg::runtime::error::Report;
+use crate::pg::runtime::error::{Code, Report};
 use crate::pg::{raw, sys};
+use std::cell::UnsafeCell;
 use std::ffi::c_int;
+use std::marker::{PhantomData, PhantomPinned};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use storage::ids::Tid;
-use storage::row::{Header, Row};
+use storage::page::PAGE_SIZE;
+use storage::row::{Header, Row, columns};
 
 #[inline(always)]
 pub fn item_pointer(tid: Tid) -> sys::ItemPointerData {
@@ -31,15 +34,25 @@ fn impossible(message: &str) -> ! {
     Report::internal(message).raise()
 }
 
-/// A row as core's functions take it. It borrows the row's bytes, which must be aligned.
-#[inline(always)]
-pub(in crate::pg) fn core_tuple(row: Row<'_>) -> sys::HeapTupleData {
-    let bytes = row.bytes();
-    sys::HeapTupleData {
-        t_len: bytes.len() as u32,
-        t_data: bytes.as_ptr().cast_mut().cast(),
-        ..Default::default()
+/// A row as core's functions take it. They trust it to be aligned and to have the relation's columns, so that
+/// is checked. Pointers into memory are real only in a [`Tuple`]: any other row must be `stored`, if core is to
+/// follow them.
+pub(in crate::pg) fn core_tuple(relation: Relation, row: Row<'_>, stored: bool) -> sys::HeapTupleData {
+    assert!(row.bytes().as_ptr().cast::<u64>().is_aligned(), "row is not aligned");
+    require_columns(relation, row, stored);
+    unchecked(row)
+}
+
+fn require_columns(relation: Relation, row: Row<'_>, stored: bool) {
+    if let Err(misfit) = columns::check(row, relation.layouts(), stored) {
+        let message = format!("invalid row in table \"{}\": {misfit}", relation.name());
+        Report::new(Code::ERRCODE_DATA_CORRUPTED, message).hint("Use wal_delta_verify() to find it.").raise();
     }
+}
+
+fn unchecked(row: Row<'_>) -> sys::HeapTupleData {
+    let (t_len, t_data) = (row.bytes().len() as u32, row.bytes().as_ptr().cast_mut().cast());
+    sys::HeapTupleData { t_len, t_data, ..Default::default() }
 }
 
 /// A row in this backend's memory.
@@ -57,6 +70,13 @@ impl Tuple {
         Tuple { data: unsafe { NonNull::new_unchecked(tuple) }, owned }
     }
 
+    pub fn copy_of(relation: Relation, stored: Row<'_>) -> Tuple {
+        require_columns(relation, stored, true);
+        let mut tuple = unchecked(stored);
+        // SAFETY: core only copies the bytes, to a single new chunk.
+        unsafe { Tuple::from_raw(call!(heap_copytuple(&raw mut tuple)), true) }
+    }
+
     #[inline(always)]
     pub fn row(&self) -> Row<'_> {
         // SAFETY: a tuple has `t_len` bytes.
@@ -67,24 +87,12 @@ impl Tuple {
         row
     }
 
-    /// Gives the row the header and address that its stored version got, since the executor reads
-    /// system columns from this copy.
-    #[inline(always)]
-    pub fn mirror(&mut self, header: &Header, tid: Tid) {
-        self.set_header(header);
-        self.set_tid(tid);
-    }
-
+    /// The row keeps its own shape.
     #[inline(always)]
     pub fn set_header(&mut self, header: &Header) {
+        let header = header.reshaped(&self.row().header());
         // SAFETY: the tuple is in this backend's memory, and starts with a header.
         unsafe { header.write(&mut *self.data.as_mut().t_data.cast()) };
-    }
-
-    #[inline(always)]
-    pub fn set_tid(&mut self, tid: Tid) {
-        // SAFETY: the tuple is valid.
-        unsafe { self.data.as_mut().t_self = item_pointer(tid) };
     }
 }
 
@@ -98,13 +106,48 @@ impl Drop for Tuple {
     }
 }
 
+/// A slot's row, which lasts until the slot changes. The executor reads system columns from it, so it is
+/// given the header and the address that its stored version got.
+pub struct SlotTuple<'a>(Tuple, &'a mut Slot);
+
+impl std::ops::Deref for SlotTuple<'_> {
+    type Target = Tuple;
+
+    #[inline]
+    fn deref(&self) -> &Tuple {
+        &self.0
+    }
+}
+
+impl SlotTuple<'_> {
+    #[inline]
+    pub fn set_header(&mut self, header: &Header) {
+        self.0.set_header(header);
+    }
+
+    #[inline]
+    pub fn set_tid(&mut self, tid: Tid) {
+        // SAFETY: the tuple is valid.
+        unsafe { self.0.data.as_mut().t_self = item_pointer(tid) };
+        self.1.set_tid(tid);
+    }
+
+    /// The address is the header's.
+    #[inline]
+    pub fn mirror(&mut self, header: &Header) {
+        self.set_header(header);
+        self.set_tid(header.ctid);
+    }
+}
+
 /// Whether a column has the same bytes in both rows, taking a default for one that a row lacks.
 pub fn same_value(relation: Relation, rows: [Row<'_>; 2], index: usize) -> bool {
     let (descriptor, number) = (relation.descriptor(), index as c_int + 1);
+    assert!(index < relation.layouts().len(), "no such column");
     // SAFETY: both rows have the relation's descriptor, which has that column.
     unsafe {
         let [a, b] = rows.map(|row| {
-            let (mut tuple, mut is_null) = (core_tuple(row), false);
+            let (mut tuple, mut is_null) = (core_tuple(relation, row, false), false);
             let value = call!(heap_getattr(&raw mut tuple, number, descriptor, &raw mut is_null));
             (!is_null).then_some(value)
         });
@@ -114,46 +157,54 @@ pub fn same_value(relation: Relation, rows: [Row<'_>; 2], index: usize) -> bool 
     }
 }
 
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-pub struct Slot(NonNull<sys::TupleTableSlot>);
+/// One of the executor's slots. A reference to it is core's pointer.
+pub struct Slot(UnsafeCell<PhantomData<(*mut u8, PhantomPinned)>>);
 
 impl Slot {
     /// # Safety
-    /// `slot` is valid while the result is used.
+    /// `slot` is valid for `'a`, and nothing else changes it while the result is borrowed.
     #[inline(always)]
-    pub unsafe fn from_raw(slot: *mut sys::TupleTableSlot) -> Slot {
+    pub unsafe fn from_raw<'a>(slot: *mut sys::TupleTableSlot) -> &'a mut Slot {
         // SAFETY: a valid slot is not null.
-        Slot(unsafe { NonNull::new_unchecked(slot) })
+        unsafe { &mut *slot.cast() }
     }
 
     #[inline(always)]
-    pub fn as_ptr(self) -> *mut sys::TupleTableSlot {
-        self.0.as_ptr()
+    pub fn as_ptr(&self) -> *mut sys::TupleTableSlot {
+        self.0.get().cast()
     }
 
-    /// The slot's contents as a row in memory, which stays valid until the slot changes.
+    #[inline]
+    pub(in crate::pg) fn data(&self) -> &sys::TupleTableSlot {
+        // SAFETY: the slot is valid, and changes only through `&mut self`.
+        unsafe { &*self.as_ptr() }
+    }
+
+    /// The slot's contents as a row in memory.
     #[inline(always)]
-    pub fn tuple(self, relation: Relation) -> Tuple {
+    pub fn tuple(&mut self, relation: Relation) -> SlotTuple<'_> {
         let mut owned = false;
         // SAFETY: the slot is not empty; core says whether the result is a copy.
         unsafe {
             let tuple = match self.own_copy() {
                 Some(tuple) => tuple.as_ptr(),
+                None if self.data().tts_flags & sys::TTS_FLAG_EMPTY as u16 != 0 => {
+                    impossible("slot is empty")
+                }
                 None => call!(ExecFetchSlotHeapTuple(self.as_ptr(), true, &raw mut owned)),
             };
             self.set_table(relation);
             (*tuple).t_tableOid = relation.oid();
-            Tuple::from_raw(tuple, owned)
+            SlotTuple(Tuple::from_raw(tuple, owned), self)
         }
     }
 
     /// The row of a table's slot that the executor has already materialised, as it mostly has.
     #[inline(always)]
-    fn own_copy(self) -> Option<NonNull<sys::HeapTupleData>> {
+    fn own_copy(&self) -> Option<NonNull<sys::HeapTupleData>> {
         // SAFETY: the slot is valid, and its operations tell its type.
         unsafe {
-            let slot = self.0.as_ref();
+            let slot = self.data();
             let has_copy = ptr::eq(slot.tts_ops, &raw const sys::TTSOpsBufferHeapTuple)
                 && slot.tts_flags & sys::TTS_FLAG_SHOULDFREE as u16 != 0;
             NonNull::new(has_copy.then(|| (*self.buffer_slot()).base.tuple)?)
@@ -161,27 +212,25 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn tid(self) -> Tid {
-        // SAFETY: the slot is valid.
-        tid(unsafe { self.0.as_ref() }.tts_tid)
+    pub fn tid(&self) -> Tid {
+        tid(self.data().tts_tid)
     }
 
     #[inline(always)]
-    pub fn set_tid(self, tid: Tid) {
+    pub fn set_tid(&mut self, tid: Tid) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tid = item_pointer(tid) };
     }
 
     #[inline(always)]
-    pub fn set_table(self, relation: Relation) {
+    pub fn set_table(&mut self, relation: Relation) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tableOid = relation.oid() };
     }
 
     #[inline(always)]
-    fn buffer_slot(self) -> *mut sys::BufferHeapTupleTableSlot {
-        // SAFETY: the slot is valid.
-        if !ptr::eq(unsafe { self.0.as_ref() }.tts_ops, &raw const sys::TTSOpsBufferHeapTuple) {
+    fn buffer_slot(&self) -> *mut sys::BufferHeapTupleTableSlot {
+        if !ptr::eq(self.data().tts_ops, &raw const sys::TTSOpsBufferHeapTuple) {
             impossible("trying to store an on-disk heap tuple into wrong type of slot");
         }
         self.as_ptr().cast()
@@ -189,7 +238,7 @@ impl Slot {
 
     /// Makes the slot show a row in place. The slot takes a pin of its own.
     #[inline(always)]
-    pub fn store(self, relation: Relation, pin: &Pin, extent: Extent) {
+    pub fn store(&mut self, relation: Relation, pin: &Pin, extent: Extent) {
         const HAS_OWN_COPY_OR_NOTHING: u16 = (sys::TTS_FLAG_SHOULDFREE | sys::TTS_FLAG_EMPTY) as u16;
         let (slot, tuple) = (self.buffer_slot(), self.describe(relation, pin, extent));
         // SAFETY: it is a buffer slot, and the tuple lies on the pinned page.
@@ -207,7 +256,7 @@ impl Slot {
 
     /// As [`Slot::store`], but the slot takes over the pin.
     #[inline(always)]
-    pub fn store_with(self, relation: Relation, pin: Pin, extent: Extent) {
+    pub fn store_with(&mut self, relation: Relation, pin: Pin, extent: Extent) {
         let tuple = self.describe(relation, &pin, extent);
         // SAFETY: it is a buffer slot, so core only frees what it held, and raises no error.
         unsafe { raw::ExecStorePinnedBufferHeapTuple(tuple, self.as_ptr(), ManuallyDrop::new(pin).id()) };
@@ -215,7 +264,10 @@ impl Slot {
 
     /// Fills in the slot's own description of a row on a page.
     #[inline(always)]
-    fn describe(self, relation: Relation, pin: &Pin, extent: Extent) -> sys::HeapTuple {
+    fn describe(&mut self, relation: Relation, pin: &Pin, extent: Extent) -> sys::HeapTuple {
+        if extent.offset.get() + usize::from(extent.len) > PAGE_SIZE {
+            impossible("row does not lie on its page");
+        }
         // SAFETY: it is a buffer slot, and the extent lies on the pinned page.
         unsafe {
             let tuple = &raw mut (*self.buffer_slot()).base.tupdata;
@@ -230,7 +282,7 @@ impl Slot {
     }
 
     /// The page that the slot's row lies on, unless the slot has a copy.
-    pub fn pin(self) -> Option<Pin> {
+    pub fn pin(&self) -> Option<Pin> {
         // SAFETY: a buffer slot has its buffer pinned.
         unsafe {
             Some((*self.buffer_slot()).buffer).filter(|&buffer| buffer != 0).map(|buffer| Pin::again(buffer))
@@ -238,7 +290,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn clear(self) {
+    pub fn clear(&mut self) {
         // SAFETY: the slot is valid.
         unsafe { call!(ExecClearTuple(self.as_ptr())) };
     }

@@ -9,11 +9,9 @@ use std::ffi::c_char;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
-use storage::row::{HEADER_SIZE, Row, aligned};
-use storage::toast::{Pointer, VARLENA_HEADER_LEN, ValuePointer};
-
-/// The low bits of a four-byte header that mark the contents as compressed.
-const COMPRESSED: u32 = 2;
+use storage::row::varlena::{self, Form};
+use storage::row::{HEADER_SIZE, aligned};
+use storage::toast::{Pointer, ValuePointer};
 
 /// A value in any form: plain, short, compressed, or a pointer to one on disk or in memory.
 pub struct Varlena<'a> {
@@ -46,20 +44,18 @@ impl Varlena<'static> {
 
     /// A value of `len` zeros, to be filled in.
     pub fn zeroed(len: usize, compressed: bool) -> Varlena<'static> {
-        let size = VARLENA_HEADER_LEN + len;
-        // SAFETY: palloc returns aligned memory of that size, or raises an error above 1 GB.
-        unsafe {
-            let start = call!(palloc0(size));
-            start.cast::<u32>().write((size as u32) << 2 | if compressed { COMPRESSED } else { 0 });
-            Varlena::adopt(start.cast())
-        }
+        assert!(len < 1 << 30 && (!compressed || len >= size_of::<u32>()));
+        Varlena::starting_with(&varlena::long_header(len, compressed), len)
     }
 
     pub fn pointer_to(pointer: Pointer) -> Varlena<'static> {
-        let bytes = pointer.to_bytes();
-        // SAFETY: the bytes are a varlena, and the memory has their size.
+        Varlena::starting_with(&pointer.to_bytes(), 0)
+    }
+
+    fn starting_with(bytes: &[u8], zeros: usize) -> Varlena<'static> {
+        // SAFETY: palloc returns aligned memory of that size, or raises an error above 1 GB.
         unsafe {
-            let start = call!(palloc(bytes.len()));
+            let start = call!(palloc0(bytes.len() + zeros));
             start.copy_from(bytes.as_ptr().cast(), bytes.len());
             Varlena::adopt(start.cast())
         }
@@ -67,7 +63,7 @@ impl Varlena<'static> {
 
     pub fn data_mut(&mut self) -> &mut [u8] {
         assert!(self.owned);
-        let (header, size) = self.extent();
+        let (_, header, size) = self.extent();
         // SAFETY: this is the value's only owner.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr().add(header), size - header) }
     }
@@ -81,7 +77,7 @@ impl<'a> Varlena<'a> {
         // SAFETY: by the caller's promise.
         unsafe {
             let value = Varlena { start: NonNull::new_unchecked(start), owned: false, source: PhantomData };
-            slice::from_raw_parts(start, value.extent().1)
+            slice::from_raw_parts(start, value.extent().2)
         }
     }
 
@@ -89,33 +85,24 @@ impl<'a> Varlena<'a> {
         self.start.as_ptr().cast()
     }
 
-    fn first_byte(&self) -> u8 {
-        // SAFETY: a varlena has at least one byte.
-        unsafe { self.start.read() }
-    }
-
-    /// The length of the header, and of the whole.
-    fn extent(&self) -> (usize, usize) {
-        const ON_DISK: u8 = sys::vartag_external::VARTAG_ONDISK as u8;
-        // SAFETY: the first byte says how long the header is.
-        unsafe {
-            match self.first_byte() {
-                1 if self.start.add(1).read() == ON_DISK => (2, 2 + size_of::<sys::varatt_external>()),
-                1 => (2, 2 + size_of::<usize>()),
-                short if short & 1 == 1 => (1, usize::from(short >> 1)),
-                _ => (VARLENA_HEADER_LEN, self.start.cast::<u32>().read_unaligned() as usize >> 2),
-            }
-        }
+    /// The form, the length of the header, and that of the whole.
+    #[inline]
+    fn extent(&self) -> (Form, usize, usize) {
+        // SAFETY: a varlena has a first byte, which says how long its header is.
+        let header =
+            unsafe { slice::from_raw_parts(self.start.as_ptr(), varlena::header_len(self.start.read())) };
+        let (form, size) = varlena::parse(header).expect("a value is as long as its header");
+        (form, header.len(), size)
     }
 
     /// The value with its header.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: a varlena is as long as its header says.
-        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.extent().1) }
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.extent().2) }
     }
 
     pub fn data(&self) -> &[u8] {
-        &self.bytes()[self.extent().0..]
+        &self.bytes()[self.extent().1..]
     }
 
     /// The length of a value that is not external, once it is decompressed.
@@ -133,11 +120,11 @@ impl<'a> Varlena<'a> {
 
     /// Whether it only points to the value, on disk or in memory.
     pub fn is_external(&self) -> bool {
-        self.first_byte() == 1
+        matches!(self.extent().0, Form::OnDisk | Form::InMemory)
     }
 
     pub fn is_compressed(&self) -> bool {
-        u32::from(self.first_byte()) & 3 == COMPRESSED
+        self.extent().0 == Form::Compressed
     }
 
     /// What an external value points to, which may be compressed.
@@ -157,6 +144,7 @@ impl<'a> Varlena<'a> {
     /// The contents of a compressed value, or the first `prefix` bytes of them. `None` if it is corrupt.
     pub fn decompress(&self, prefix: Option<usize>) -> Option<Varlena<'static>> {
         assert!(self.is_compressed());
+        let prefix = prefix.filter(|&len| len < self.contents_len());
         // SAFETY: core returns a new value, and takes nothing but memory to make it.
         unsafe {
             error::unless(Code::ERRCODE_DATA_CORRUPTED, || match prefix {
@@ -217,9 +205,8 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// The row is aligned, and belongs to the relation.
-    pub fn of(relation: Relation<'a>, row: Row<'a>) -> Fields<'a> {
-        let (count, mut tuple) = (relation.layouts().len(), core_tuple(row));
+    pub fn of(relation: Relation<'a>, tuple: &'a Tuple) -> Fields<'a> {
+        let (count, mut tuple) = (relation.layouts().len(), core_tuple(relation, tuple.row(), false));
         let (mut datums, mut nulls) = (vec![sys::Datum::null(); count], vec![false; count]);
         // SAFETY: both arrays have a place for each column.
         unsafe {

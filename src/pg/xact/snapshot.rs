@@ -77,6 +77,7 @@ impl Snapshot<'_> {
 
     /// A dirty snapshot carries its findings back to the caller.
     pub fn report(self, pending: Pending) {
+        assert!(matches!(self.kind(), SnapshotKind::Dirty));
         // SAFETY: the snapshot is valid, and these fields of a dirty one are for this purpose.
         let data = unsafe { &mut *self.as_ptr() };
         (data.xmin, data.xmax) = (to_core(pending.inserter), to_core(pending.deleter));
@@ -87,9 +88,11 @@ impl Snapshot<'_> {
 impl storage::mvcc::xact::Snapshot for Snapshot<'_> {
     #[inline]
     fn hides(&self, xid: Xid) -> bool {
-        // SAFETY: the snapshot is a valid multi-version one.
-        !xid.precedes(from_core(self.data().xmin))
-            && unsafe { call!(XidInMVCCSnapshot(to_core(xid), self.as_ptr())) }
+        !xid.precedes(from_core(self.data().xmin)) && {
+            assert!(self.is_mvcc());
+            // SAFETY: the snapshot is a valid multi-version one.
+            unsafe { call!(XidInMVCCSnapshot(to_core(xid), self.as_ptr())) }
+        }
     }
 
     #[inline]

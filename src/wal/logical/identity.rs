@@ -7,7 +7,7 @@ use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::tuple::slot::{self, Tuple};
 use storage::delta::{Anchor, Encoder};
 use storage::row::columns::{self, Column, Cursor};
-use storage::row::{Row, info};
+use storage::row::{Row, info, varlena};
 use storage::wal::record::Identity;
 
 /// Core's limit on a record, less room for its blocks. Passing it would be an error in a critical section.
@@ -32,24 +32,24 @@ pub fn old_identity(relation: Relation, old: Row<'_>, new: Option<Successor<'_>>
     let stored = new.map(|new| new.stored);
     match relation.replica_identity() {
         ReplicaIdentity::Nothing => Vec::new(),
-        ReplicaIdentity::Key(key) if new.is_some_and(|new| shows_key(relation, key, old, new.given)) => {
+        ReplicaIdentity::Key(key) if new.is_some_and(|new| shows_key(relation, &key, old, new.given)) => {
             Vec::new()
         }
-        ReplicaIdentity::Key(key) => encode(relation, identity::key_of(relation, old, key).row(), stored),
+        ReplicaIdentity::Key(key) => encode(relation, identity::key_of(relation, old, &key).row(), stored),
         ReplicaIdentity::Full => encode(relation, old, stored),
     }
 }
 
 /// Whether a consumer can take the old key from the new row: it is unchanged, and not out of line.
 #[inline]
-fn shows_key(relation: Relation, key: ColumnSet<'_>, old: Row<'_>, new: Row<'_>) -> bool {
+fn shows_key(relation: Relation, key: &ColumnSet, old: Row<'_>, new: Row<'_>) -> bool {
     let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
     relation.layouts().enumerate().take(key.end()).all(|(index, layout)| {
         match (in_old.step(layout), in_new.step(layout)) {
             _ if !key.contains(index) => true,
             (Column::At(from), Column::At(to)) => {
                 let value = &old.bytes()[from];
-                *value == new.bytes()[to] && !(layout.len == -1 && columns::is_on_disk(value))
+                *value == new.bytes()[to] && !(layout.len == -1 && varlena::is_on_disk(value))
             }
             _ => slot::same_value(relation, [old, new], index),
         }

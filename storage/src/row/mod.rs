@@ -1,6 +1,7 @@
 //! A row: heap's 23-byte tuple header, then the body (null bitmap, padding and column data).
 
 pub mod columns;
+pub mod varlena;
 
 use crate::ids::{CommandId, MultiId, Tid, Xid};
 use serde::Serialize;

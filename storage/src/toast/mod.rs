@@ -4,7 +4,8 @@ pub mod patch;
 pub mod rebase;
 
 use crate::page::{LINE_SIZE, PAGE_HEADER_SIZE, SPECIAL};
-use crate::row::columns::{Column, Cursor, EXTERNAL_SIZE, Layout, ON_DISK_HEADER, is_on_disk};
+use crate::row::columns::{Column, Cursor, Layout};
+use crate::row::varlena::{self, EXTERNAL_SIZE, Form, LONG_HEADER_LEN, ON_DISK_HEADER, is_on_disk};
 use crate::row::{HEADER_SIZE, Header, Row, aligned, info};
 use crate::toast::patch::PatchError;
 use std::ops::RangeInclusive;
@@ -12,11 +13,10 @@ use std::ops::RangeInclusive;
 /// The bytes in a full chunk, as on heap.
 pub const CHUNK_LEN: usize = 1996;
 /// The length of the row that holds a full chunk. The toaster shrinks any row that is longer.
-pub const CHUNK_ROW_LEN: usize = aligned(HEADER_SIZE) + 8 + VARLENA_HEADER_LEN + CHUNK_LEN;
+pub const CHUNK_ROW_LEN: usize = aligned(HEADER_SIZE) + 8 + LONG_HEADER_LEN + CHUNK_LEN;
 /// The `chunk_seq` of a patch's first chunk. No plain value has nearly so many.
 pub const FIRST_PATCH_CHUNK: i32 = 1 << 30;
 pub const PATCH_CHUNKS: RangeInclusive<i32> = FIRST_PATCH_CHUNK..=i32::MAX;
-pub const VARLENA_HEADER_LEN: usize = 4;
 /// The bits of `va_extinfo` below the compression method.
 const STORED_LEN_BITS: u32 = 30;
 /// In the pointer to an uncompressed value, whose method bits core ignores: the value is known to belong
@@ -39,14 +39,14 @@ pub struct ValuePointer {
 impl ValuePointer {
     /// For a value that is read back uncompressed, be it stored so or as a patch.
     pub fn uncompressed(value_id: u32, len: usize) -> ValuePointer {
-        ValuePointer { value_id, raw_size: (len + VARLENA_HEADER_LEN) as u32, ext_info: SETTLED | len as u32 }
+        ValuePointer { value_id, raw_size: (len + LONG_HEADER_LEN) as u32, ext_info: SETTLED | len as u32 }
     }
 
     /// For the contents of a compressed varlena, which start with its raw length and its method.
     pub fn compressed(value_id: u32, stored: &[u8]) -> ValuePointer {
         let info = stored.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
         let method = info >> STORED_LEN_BITS << STORED_LEN_BITS;
-        let raw_size = info - method + VARLENA_HEADER_LEN as u32;
+        let raw_size = info - method + LONG_HEADER_LEN as u32;
         ValuePointer { value_id, raw_size, ext_info: method | stored.len() as u32 }
     }
 
@@ -57,7 +57,7 @@ impl ValuePointer {
 
     /// The value's length once it is decompressed.
     pub fn data_len(self) -> usize {
-        (self.raw_size as usize).saturating_sub(VARLENA_HEADER_LEN)
+        (self.raw_size as usize).saturating_sub(LONG_HEADER_LEN)
     }
 
     /// Whether any value could have these sizes.
@@ -74,7 +74,7 @@ impl ValuePointer {
     /// The pointer to a patch does not tell how well the value compresses.
     pub fn may_belong_in(self, room: usize) -> bool {
         match self.method() {
-            Some(_) => VARLENA_HEADER_LEN + self.stored_len() <= room,
+            Some(_) => LONG_HEADER_LEN + self.stored_len() <= room,
             None => self.ext_info & SETTLED == 0,
         }
     }
@@ -164,14 +164,13 @@ impl<'a> Chunk<'a> {
     #[inline]
     pub fn parse(row: Row<'a>) -> Result<Chunk<'a>, Fault> {
         let columns = &row.bytes()[row.header().data_at.into()..];
-        let (words, data) = columns.split_at_checked(12).ok_or(Fault::Malformed)?;
-        let [value_id, number, header] =
-            std::array::from_fn(|at| u32::from_le_bytes(words.as_chunks().0[at]));
-        match header & 3 {
-            0 if header as usize >> 2 == VARLENA_HEADER_LEN + data.len() => {
-                Ok(Chunk { value_id, number: number as i32, data })
+        let (words, value) = columns.split_at_checked(8).ok_or(Fault::Malformed)?;
+        let [value_id, number] = std::array::from_fn(|at| u32::from_le_bytes(words.as_chunks().0[at]));
+        match varlena::parse(value) {
+            Some((Form::Plain, size)) if size == value.len() => {
+                Ok(Chunk { value_id, number: number as i32, data: &value[LONG_HEADER_LEN..] })
             }
-            2 => Err(Fault::Toasted),
+            Some((Form::Compressed, _)) => Err(Fault::Toasted),
             _ => Err(Fault::Malformed),
         }
     }
@@ -182,8 +181,8 @@ impl<'a> Chunk<'a> {
         Header::with_shape(3, info::HAS_VARWIDTH).write(&mut head);
         out.extend(head);
         out.extend([0; aligned(HEADER_SIZE) - HEADER_SIZE]);
-        let varlena_header = ((VARLENA_HEADER_LEN + self.data.len()) << 2) as u32;
-        out.extend([self.value_id, self.number as u32, varlena_header].map(u32::to_le_bytes).as_flattened());
+        out.extend([self.value_id, self.number as u32].map(u32::to_le_bytes).as_flattened());
+        out.extend(varlena::long_header(self.data.len(), false));
         out.extend_from_slice(self.data);
     }
 

@@ -2,9 +2,8 @@
 
 use proptest::prelude::*;
 use wal_delta_storage::row::columns::Column::{Absent, At, Malformed, Null};
-use wal_delta_storage::row::columns::{
-    AnchorMemory, Column, Cursor, Layout, anchors, is_on_disk, may_have_moved,
-};
+use wal_delta_storage::row::columns::{AnchorMemory, Column, Cursor, Layout, anchors, may_have_moved};
+use wal_delta_storage::row::varlena::is_on_disk;
 use wal_delta_storage::row::{HEADER_SIZE, Header, Row, info};
 
 use crate::form::{fields, row_of};

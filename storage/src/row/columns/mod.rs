@@ -4,7 +4,8 @@ mod anchors;
 
 pub use anchors::{AnchorMemory, anchors, may_have_moved};
 
-use crate::row::{Row, info};
+use crate::row::varlena::{self, Form};
+use crate::row::{Header, Row, info};
 use crate::word;
 use std::ops::Range;
 
@@ -24,19 +25,6 @@ impl Layout {
         let mask = usize::from(self.align.wrapping_sub(1) % 8);
         (at + mask) & !mask
     }
-}
-
-/// The size of a pointer to a value in a TOAST table, with its two header bytes.
-pub const EXTERNAL_SIZE: usize = 18;
-const EXTERNAL_HEADER: u8 = 1;
-const ON_DISK_TAG: u8 = 18;
-pub(crate) const ON_DISK_HEADER: [u8; 2] = [EXTERNAL_HEADER, ON_DISK_TAG];
-/// The size of a pointer to a value in memory, which only a row that is not yet stored can have.
-const IN_MEMORY_SIZE: usize = 10;
-
-/// Whether a varlena is a pointer to a value in a TOAST table.
-pub fn is_on_disk(value: &[u8]) -> bool {
-    value.len() == EXTERNAL_SIZE && value[..2] == ON_DISK_HEADER
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,10 +90,8 @@ impl<'a> Cursor<'a> {
 fn measure(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> {
     match usize::try_from(layout.len) {
         Ok(len) => Some(layout.padded(at)..layout.padded(at) + len),
-        Err(_) => match row.get(at) {
-            Some(&first) if layout.len == -1 && first & 1 == 1 && first != EXTERNAL_HEADER => {
-                Some(at..at + usize::from(first >> 1))
-            }
+        Err(_) => match row.get(at..=at).and_then(varlena::parse) {
+            Some((_, len)) if layout.len == -1 => Some(at..at + len),
             _ => measure_other(row, at, layout),
         },
     }
@@ -122,12 +108,38 @@ fn measure_other(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> 
     }
     // A varlena with a one-byte header is not padded, and that byte is never zero.
     let start = if *row.get(at)? == 0 { padded } else { at };
-    let len = match *row.get(start..)? {
-        [EXTERNAL_HEADER, ON_DISK_TAG, ..] => EXTERNAL_SIZE,
-        [EXTERNAL_HEADER, ..] => IN_MEMORY_SIZE,
-        [first, ..] if first & 1 == 1 => usize::from(first >> 1),
-        [a, b, c, d, ..] => Some((u32::from_le_bytes([a, b, c, d]) >> 2) as usize).filter(|&len| len >= 4)?,
-        _ => return None,
-    };
-    Some(start..start + len)
+    varlena::parse(row.get(start..)?).map(|(_, len)| start..start + len)
+}
+
+/// How a row fails to be one of a table's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Misfit {
+    #[error("the row's header does not describe the table's columns")]
+    Shape,
+    #[error("column {0} is malformed")]
+    Column(usize),
+}
+
+/// Only a row that passes may be taken apart by code that trusts it. A `stored` one points to no memory.
+pub fn check(
+    row: Row<'_>,
+    layouts: impl ExactSizeIterator<Item = Layout>,
+    stored: bool,
+) -> Result<(), Misfit> {
+    let (header, mut cursor) = (row.header(), Cursor::new(row));
+    let count = header.columns();
+    if usize::from(count) > layouts.len()
+        || header.data_at != Header::with_shape(count, header.infomask).data_at
+    {
+        return Err(Misfit::Shape);
+    }
+    let malformed = layouts.take(count.into()).position(|layout| match cursor.step(layout) {
+        Column::At(range) if layout.len == -1 => match varlena::parse(&row.bytes()[range]) {
+            Some((Form::InMemory, _)) if stored => true,
+            Some((Form::InMemory | Form::OnDisk, _)) => !header.has(info::HAS_EXTERNAL),
+            _ => false,
+        },
+        column => column == Column::Malformed,
+    });
+    malformed.map_or(Ok(()), |index| Err(Misfit::Column(index + 1)))
 }

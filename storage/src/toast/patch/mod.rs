@@ -7,8 +7,9 @@ mod checksum;
 use std::ops::Range;
 
 use crate::delta::{self, DeltaError, Encoder};
+use crate::row::varlena::LONG_HEADER_LEN;
+use crate::toast::ValuePointer;
 use crate::toast::rebase::{self, Predecessor};
-use crate::toast::{VARLENA_HEADER_LEN, ValuePointer};
 use checksum::checksum;
 
 const VERSION: u8 = 1;
@@ -18,7 +19,7 @@ const CHECKSUM_LEN: usize = 4;
 /// A stored patch's bytes besides its delta.
 pub const OVERHEAD: usize = HEADER_LEN + CHECKSUM_LEN;
 /// No varlena is longer.
-const MAX_VALUE_LEN: usize = (1 << 30) - 1 - VARLENA_HEADER_LEN;
+const MAX_VALUE_LEN: usize = (1 << 30) - 1 - LONG_HEADER_LEN;
 
 /// Why a patch cannot be read or applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

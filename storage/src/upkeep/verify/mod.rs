@@ -13,7 +13,7 @@ use crate::mvcc::xact::{Fate, Transactions};
 use crate::page::map::{ALL_FROZEN, ALL_VISIBLE};
 use crate::page::space::Space;
 use crate::page::{Damage, Flag, Page, PageBytes, Pointer, Stored};
-use crate::row::columns::{Column, Cursor, Layout, is_on_disk};
+use crate::row::columns::{self, Layout, Misfit};
 use crate::row::{Header, Row, info};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,9 +26,9 @@ pub enum Fault {
     Multi { multi: MultiId, oldest: MultiId, next: MultiId },
     #[error("the hint bits of {0} contradict the commit log")]
     Hint(&'static str),
-    #[error("the row's header does not describe the table's columns")]
+    #[error("{}", Misfit::Shape)]
     Shape,
-    #[error("column {0} is malformed")]
+    #[error("{}", Misfit::Column(*.0))]
     Column(usize),
     #[error("the redirect does not lead to a heap-only version")]
     Redirect,
@@ -91,7 +91,12 @@ impl<T: Transactions> Verifier<'_, T> {
         self.check_hints(&header)?;
         // A transaction that failed may have had other columns.
         match Judge::new(self.xacts, &header).inserter() {
-            Fate::Committed | Fate::Mine => self.check_columns(row),
+            Fate::Committed | Fate::Mine => {
+                columns::check(row, self.layouts.iter().copied(), true).map_err(|misfit| match misfit {
+                    Misfit::Shape => Fault::Shape,
+                    Misfit::Column(number) => Fault::Column(number),
+                })
+            }
             Fate::Running | Fate::Aborted => Ok(()),
         }
     }
@@ -112,28 +117,6 @@ impl<T: Transactions> Verifier<'_, T> {
         let lone_writer = !row.has(info::LOCK_ONLY | info::XMAX_IS_MULTI);
         if lone_writer && contradicts(Xid(row.raw_xmax), info::XMAX_COMMITTED, info::XMAX_INVALID) {
             return Err(Fault::Hint("xmax"));
-        }
-        Ok(())
-    }
-
-    fn check_columns(&self, row: Row<'_>) -> Result<(), Fault> {
-        let header = row.header();
-        let layouts = self.layouts.get(..header.columns().into()).ok_or(Fault::Shape)?;
-        if header.data_at != Header::with_shape(header.columns(), header.infomask).data_at {
-            return Err(Fault::Shape);
-        }
-        let mut cursor = Cursor::new(row);
-        for (index, &layout) in layouts.iter().enumerate() {
-            let malformed = match cursor.step(layout) {
-                // Only a pointer into a TOAST table may be stored, and the header must announce it.
-                Column::At(range) if layout.len == -1 && row.bytes()[range.start] == 1 => {
-                    !is_on_disk(&row.bytes()[range]) || !header.has(info::HAS_EXTERNAL)
-                }
-                column => column == Column::Malformed,
-            };
-            if malformed {
-                return Err(Fault::Column(index + 1));
-            }
         }
         Ok(())
     }
