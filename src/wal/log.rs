@@ -46,10 +46,12 @@ pub fn log_and_apply(
 ) {
     require_preloading(relation);
     let (main, old) = (main.frame(), old.map(Exclusive::frame));
-    if change.maps == [None; 2] {
+    let is_leaving = super::leaving::is_leaving(relation);
+    if change.maps == [None; 2] && !is_leaving {
         write(relation, Pages { main, old, maps: [None, None] }, change);
     } else {
-        write_with_maps(relation, main, old, *change);
+        let form_if_vacant = if is_leaving { page::Form::Heap } else { change.form_if_vacant };
+        write_with_maps(relation, main, old, Change { form_if_vacant, ..*change });
     }
 }
 

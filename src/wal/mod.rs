@@ -1,6 +1,7 @@
 //! The write-ahead log: writing records, replaying them, and decoding them for logical replication.
 
 pub mod epoch;
+pub mod leaving;
 pub mod log;
 pub mod logical;
 pub mod redo;

@@ -23,6 +23,10 @@ pub struct Shared {
     pub highest_page_lsn: AtomicU64,
     /// The latest commit whose rows were pruned to dead lines before it was flushed.
     pub latest_pruned_commit: AtomicU64,
+    /// A bit for each element of `leaving` that is in use.
+    pub leaving_slots: AtomicU64,
+    /// The relations that are on their way back to heap, or zeros.
+    pub leaving: [AtomicU64; u64::BITS as usize],
     /// The totals at the last reset, and its time.
     pub baseline: Counters,
     pub reset_at: AtomicU64,
@@ -128,6 +132,25 @@ fn counters_of(process: *mut sys::PGPROC) -> Option<&'static Counters> {
     // SAFETY: `MyProc` is null or an element of the array of all processes.
     let number = unsafe { (!process.is_null()).then(|| process.offset_from((*sys::ProcGlobal).allProcs)) };
     all_counters().get(usize::try_from(number?).ok()?)
+}
+
+/// Has `clean_up` run when this backend exits, since a fatal error drops nothing. It replaces any earlier one.
+pub fn at_exit(clean_up: fn()) {
+    static CLEAN_UP: BackendLocal<Option<fn()>> = BackendLocal::new(None);
+    extern "C-unwind" fn exiting(_: std::ffi::c_int, _: sys::Datum) {
+        CLEAN_UP.get().inspect(|clean_up| clean_up());
+    }
+    if CLEAN_UP.replace(Some(clean_up)).is_none() {
+        let exiting: sys::pg_on_exit_callback = Some(exiting);
+        // SAFETY: the library is never unloaded.
+        unsafe { call!(on_shmem_exit(exiting, sys::Datum::null())) };
+    }
+}
+
+/// The OID of this backend's database.
+pub fn database() -> u32 {
+    // SAFETY: it is process state.
+    unsafe { sys::MyDatabaseId }.into()
 }
 
 /// The time, as core's `timestamptz` counts it.
