@@ -11,7 +11,7 @@ use storage::page::Page;
 fn with_first_page(table: &str, check: impl FnOnce(Page<'_>)) {
     let oid = Spi::get_one(&format!("SELECT '{table}'::regclass::oid")).unwrap().unwrap();
     let table = OpenTable::open(oid, sys::AccessShareLock);
-    let pin = Pin::read(table.relation(), 0, Strategy::NONE);
+    let mut pin = Pin::read(table.relation(), 0, Strategy::NONE);
     check(damage::checked(table.relation(), &pin.share()));
 }
 

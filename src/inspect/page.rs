@@ -78,7 +78,7 @@ pub fn describe(table: sys::Oid, number: i64) -> serde_json::Value {
             .raise();
     }
     let table = open(table, sys::AccessShareLock);
-    let pin = Pin::read(table.relation(), block(table.relation(), number), Strategy::NONE);
+    let mut pin = Pin::read(table.relation(), block(table.relation(), number), Strategy::NONE);
     let copy: Box<PageBytes> = Box::new(*pin.share().bytes());
     serde_json::json!(PageView::of(&copy))
 }

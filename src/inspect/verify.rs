@@ -94,7 +94,7 @@ struct Examined {
 
 /// The lock keeps the page's map bits still, and keeps vacuum from retiring the IDs in its rows.
 fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strategy) -> Examined {
-    let (pin, xacts) = (Pin::read(relation, block, strategy), Xacts::default());
+    let (mut pin, xacts) = (Pin::read(relation, block, strategy), Xacts::default());
     let locked = pin.share();
     let (bytes, lsn) = (locked.bytes(), page::lsn(locked.bytes()));
     standby::check_page_lsn(lsn);

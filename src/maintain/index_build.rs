@@ -2,7 +2,7 @@
 //!
 //! A page's rows are judged under one lock, and entered under its pin alone.
 
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Extent, Pin, RowRoom};
 use crate::pg::maintain::index_build::{Feed, IndexedAddresses};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Level, Report, check_for_interrupts};
@@ -41,10 +41,13 @@ pub fn build(scan: &mut Sequential, snapshot: Snapshot, feed: &mut Feed, options
         }),
     };
     let mut choice = Choice::new(table, rule);
+    let mut room = RowRoom::EMPTY;
     each_page(scan, options.report_progress, |pin| {
         for chosen in choice.of_page(pin) {
             check_for_interrupts();
-            if chosen.alive || !pin.row(chosen.row).is_some_and(|row| has_lost_values(feed, row)) {
+            if chosen.alive
+                || !pin.copy_row(chosen.row, &mut room).is_some_and(|row| has_lost_values(feed, row))
+            {
                 feed.enter(pin, chosen.row, Tid { block: pin.block(), line: chosen.root }, chosen.alive);
             }
         }
@@ -95,7 +98,7 @@ pub fn validate(
     Validated { visible: choice.live_rows, added }
 }
 
-fn each_page(scan: &mut Sequential, with_progress: bool, mut visit: impl FnMut(&Pin)) {
+fn each_page(scan: &mut Sequential, with_progress: bool, mut visit: impl FnMut(&mut Pin)) {
     let report = |figure, blocks| {
         if with_progress {
             stats::report_progress(figure, blocks);
@@ -103,11 +106,11 @@ fn each_page(scan: &mut Sequential, with_progress: bool, mut visit: impl FnMut(&
     };
     let blocks = scan.blocks();
     report(sys::PROGRESS_SCAN_BLOCKS_TOTAL, blocks);
-    while let Some(pin) = scan.next_page() {
+    while let Some(mut pin) = scan.next_page() {
         let (block, first) = (pin.block(), scan.first_block());
         let done = block.checked_sub(first).unwrap_or_else(|| blocks - first + block);
         report(sys::PROGRESS_SCAN_BLOCKS_DONE, done);
-        visit(&pin);
+        visit(&mut pin);
     }
     report(sys::PROGRESS_SCAN_BLOCKS_DONE, blocks);
 }
@@ -140,7 +143,7 @@ impl<'a> Choice<'a> {
         Choice { table, rule, rows: Vec::with_capacity(MAX_LINES.into()), live_rows: 0, broken_chain: false }
     }
 
-    fn of_page(&mut self, pin: &Pin) -> &[Chosen] {
+    fn of_page(&mut self, pin: &mut Pin) -> &[Chosen] {
         while let Err((writer, tid)) = self.try_page(pin) {
             lock::wait_for(writer, self.table, tid, Activity::CheckUniqueness, Patience::Wait);
             check_for_interrupts();
@@ -149,7 +152,7 @@ impl<'a> Choice<'a> {
     }
 
     /// Fails with a transaction to wait for, and the row that it is changing.
-    fn try_page(&mut self, pin: &Pin) -> Result<(), (Xid, Tid)> {
+    fn try_page(&mut self, pin: &mut Pin) -> Result<(), (Xid, Tid)> {
         let locked = pin.share();
         let reader = PageReader::new(self.table, &locked);
         let (mut roots, mut live_rows) = (None, 0);

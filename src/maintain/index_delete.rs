@@ -73,7 +73,7 @@ struct Search<'a> {
 impl Search<'_> {
     /// Returns how many bytes the index can free for it.
     fn visit(&mut self, inquiry: &mut Inquiry<'_>, visit: &Visit) -> usize {
-        let pin = Pin::read(self.table, visit.block, Strategy::NONE);
+        let mut pin = Pin::read(self.table, visit.block, Strategy::NONE);
         let locked = pin.share();
         let reader = PageReader::new(self.table, &locked);
         let mut freed = 0;

@@ -1,6 +1,6 @@
 //! Getting hold of a row: waiting for those who have it, or saying why it cannot be had.
 
-use crate::pg::buffer::{Exclusive, Extent, Pin};
+use crate::pg::buffer::{Exclusive, Extent};
 use crate::pg::relation::Relation;
 use crate::pg::xact::lock::{self, Activity, Patience, QueuePlace};
 use crate::pg::xact::snapshot::Snapshot;
@@ -116,7 +116,6 @@ impl<'a> Contender<'a> {
         mut locked: Exclusive<'p>,
         crosscheck: Option<Snapshot>,
     ) -> Result<(Found<'p>, Vec<Holder>), Refusal> {
-        let pin: &'p Pin = locked.pin();
         loop {
             let (found, claim) = self.look(locked).ok_or(Refusal::gone(self.tid))?;
             let header = found.header;
@@ -131,7 +130,7 @@ impl<'a> Contender<'a> {
                 Claim::SelfModified => Reason::SelfModified,
                 Claim::Superseded => superseded(&header, self.tid),
                 Claim::Wait { blockers, queue } => {
-                    drop(found);
+                    let pin = found.locked.unlock();
                     if self.wait(&blockers, queue) {
                         locked = pin.exclusive();
                         continue;

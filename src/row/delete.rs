@@ -1,7 +1,7 @@
 //! DELETE.
 
 use super::claim::{Contender, Reason, Refusal, Terms};
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Extent, Pin, RowRoom};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::runtime::stats;
@@ -35,10 +35,16 @@ pub fn raise_if_invisible(refusal: Refusal, verb: &str) -> Refusal {
     refusal
 }
 
-/// A row whose body can be read for as long as the pin lasts, with no lock.
-pub fn pinned_row<'p>(relation: Relation, pin: &'p Pin, tid: Tid) -> Result<Row<'p>, Refusal> {
-    let extent = PageReader::new(relation, &pin.share()).row(tid.line).map(|stored| Extent::from(&stored));
-    extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))
+/// A copy of a row, for work that needs its page unlocked.
+pub fn copy_row<'a>(
+    relation: Relation,
+    pin: &mut Pin,
+    tid: Tid,
+    room: &'a mut RowRoom,
+) -> Result<Row<'a>, Refusal> {
+    let locked = pin.share();
+    let extent = PageReader::new(relation, &locked).row(tid.line).map(|stored| Extent::from(&stored));
+    extent.and_then(|extent| locked.pin().copy_row(extent, room)).ok_or(Refusal::gone(tid))
 }
 
 pub fn delete(
@@ -49,12 +55,13 @@ pub fn delete(
 ) -> Result<(), Refusal> {
     refuse_in_parallel_mode("delete");
     let writer = Writer::begin(relation);
-    let pin = Pin::revisit(relation, tid.block);
+    let mut pin = Pin::revisit(relation, tid.block);
+    let mut room = RowRoom::EMPTY;
     let (mode, command) = (LockMode::Exclusive, terms.command);
     let request = Request { mode, writes: true, command };
     let mut contender = Contender::new(relation, tid, request, Activity::Delete, terms.patience);
     let identity = match logical::is_decoded(relation) {
-        true => Some(logical::old_identity(relation, pinned_row(relation, &pin, tid)?, None)),
+        true => Some(logical::old_identity(relation, copy_row(relation, &mut pin, tid, &mut room)?, None)),
         false => None,
     };
 
@@ -71,9 +78,11 @@ pub fn delete(
         hints: found.hints,
     };
     writer.delete(&mut found.locked, tid.line, &deletion);
-    drop(found.locked);
+    let pin = found.locked.unlock();
 
-    if let Some(row) = pin.row(found.extent).filter(|_| found.header.has(info::HAS_EXTERNAL)) {
+    if found.header.has(info::HAS_EXTERNAL)
+        && let Some(row) = pin.copy_row(found.extent, &mut room)
+    {
         toast::delete_values(&writer, row, command, false);
     }
     stats::count_delete(relation);

@@ -1,6 +1,6 @@
 //! INSERT and COPY.
 
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Extent, Pin, RowRoom};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::runtime::stats;
@@ -86,10 +86,11 @@ pub fn complete_speculative(relation: Relation, tid: Tid, stands: bool) {
         return writer.settle(tid, true);
     }
     // The row is dead once it is taken back, and only this pin keeps its TOAST pointers readable.
-    let pin = Pin::revisit(relation, tid.block);
+    let mut room = RowRoom::EMPTY;
+    let mut pin = Pin::revisit(relation, tid.block);
     let extent = Extent::from(&writer.row(&pin.exclusive(), tid.line).1);
     writer.settle(tid, false);
-    if let Some(row) = pin.row(extent).filter(|row| row.header().has(info::HAS_EXTERNAL)) {
+    if let Some(row) = pin.copy_row(extent, &mut room).filter(|row| row.header().has(info::HAS_EXTERNAL)) {
         toast::delete_values(&writer, row, row.header().command, true);
     }
     stats::count_delete(relation);

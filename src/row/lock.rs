@@ -82,7 +82,7 @@ impl Locker<'_> {
 
     fn lock_version(&self, tid: Tid, slot: &mut Slot) -> Result<(), Refusal> {
         let LockTerms { mode, command, patience, follow_updates, .. } = self.terms;
-        let pin = Pin::revisit(self.relation, tid.block);
+        let mut pin = Pin::revisit(self.relation, tid.block);
         let request = Request { mode, writes: false, command };
         let mut contender = Contender::new(self.relation, tid, request, Activity::Lock, patience);
         let mut followed = None;
@@ -125,7 +125,7 @@ impl Locker<'_> {
 
     /// Locks every later version, so that the lock holds however their transactions end.
     fn lock_successors(&self, (mut tid, mut inserter): Successor) -> Result<(), Reason> {
-        while let Some(pin) = self.read(tid) {
+        while let Some(mut pin) = self.read(tid) {
             let mut locked = pin.exclusive();
             let stored =
                 damage::checked(self.relation, &locked).row(tid.line).or_damaged(self.relation, tid.block);
@@ -165,7 +165,7 @@ impl Locker<'_> {
                     "tuple to be locked was already moved to another partition due to concurrent update";
                 Report::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message).raise();
             }
-            let pin = self.read(*tid).ok_or(stop(Reason::Deleted))?;
+            let mut pin = self.read(*tid).ok_or(stop(Reason::Deleted))?;
             let (header, pending) = {
                 let locked = pin.share();
                 let reader = PageReader::new(self.relation, &locked);

@@ -1,8 +1,8 @@
 //! UPDATE.
 
-use super::claim::{Contender, Refusal, Terms};
+use super::claim::{Contender, Found, Refusal, Terms};
 use super::delete::{raise_if_invisible, refuse_in_parallel_mode};
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Exclusive, Pin, RowRoom};
 use crate::pg::relation::{IndexedColumns, Relation};
 use crate::pg::runtime::stats;
 use crate::pg::tuple::slot::{self, Slot, Tuple};
@@ -77,31 +77,25 @@ pub fn update(
     let writer = Writer::begin(relation);
     let mut tuple = slot.tuple(relation);
     let reserve = placement::reserve_of(relation);
-    let pin = Pin::revisit(relation, tid.block);
+    let mut pin = Pin::revisit(relation, tid.block);
     let indexed = relation.indexed_columns();
 
-    let locked = pin.exclusive();
-    let extent = damage::checked(relation, &locked)
-        .row(tid.line)
-        .or_damaged(relation, tid.block)
-        .map(|old| Extent::from(&old));
-    let old = extent.and_then(|extent| pin.row(extent)).ok_or(Refusal::gone(tid))?;
+    let mut locked = pin.exclusive();
+    let old = damage::checked(relation, &locked).row(tid.line).or_damaged(relation, tid.block);
+    let old = old.ok_or(Refusal::gone(tid))?.row;
     let changed = compare(relation, &indexed, old, tuple.row());
     *mode = if changed.key { LockMode::Exclusive } else { LockMode::NoKeyExclusive };
     let request = Request { mode: *mode, writes: true, command: terms.command };
 
-    let mut update =
-        Update { writer, tid, terms, request, old, toasted: None, own_lock: None, identity: None };
-    let mut locked = Some(locked)
-        .filter(|_| !toast::is_needed(relation, tuple.row(), Some(old)) && !logical::is_decoded(relation));
+    let mut update = Update { writer, tid, terms, request, toasted: None, own_lock: None, identity: None };
+    let must_prepare = toast::is_needed(relation, tuple.row(), Some(old)) || logical::is_decoded(relation);
     let mut contender = Contender::new(relation, tid, request, Activity::Update, terms.patience);
-    if locked.is_none() {
-        update.prepare(&pin, &mut contender, &tuple)?;
+    if must_prepare {
+        locked = update.prepare(locked, &mut contender, &tuple)?.exclusive();
     }
     let (replaced, new_xmax) = loop {
-        let (found, others) =
-            update.acquire(&mut contender, locked.take().unwrap_or_else(|| pin.exclusive()))?;
-        let others = update.without_own_lock(&found.header, &others);
+        let (Found { locked: held, header, hints, .. }, others) = update.acquire(&mut contender, locked)?;
+        let others = update.without_own_lock(&header, &others);
         let xacts = Xacts::default();
         let new = Replacement {
             row: update.toasted.as_ref().unwrap_or(&tuple).row(),
@@ -110,12 +104,13 @@ pub fn update(
             new_xmax: locking::inherited_xmax(others, &xacts),
             may_be_heap_only: !changed.blocking,
             logical: update.identity.as_deref(),
-            hints: found.hints,
+            hints,
             reserve,
         };
-        if let Some(replaced) = writer.replace(found.locked, tid.line, &new) {
+        if let Some(replaced) = writer.replace(held, tid.line, &new) {
             break (replaced, new.new_xmax);
         }
+        locked = pin.exclusive();
     };
 
     let Replaced { tid: new_tid, heap_only } = replaced;
@@ -136,14 +131,13 @@ struct Update<'a> {
     tid: Tid,
     terms: Terms<'a>,
     request: Request,
-    old: Row<'a>,
     toasted: Option<Tuple>,
     /// The xmax that keeps others off the row while TOAST is written, and the holds before it.
     own_lock: Option<(Xmax, Vec<Holder>)>,
     identity: Option<Vec<u8>>,
 }
 
-type Acquired<'p> = (super::claim::Found<'p>, Vec<Holder>);
+type Acquired<'p> = (Found<'p>, Vec<Holder>);
 
 impl Update<'_> {
     fn holder(&self, writes: bool) -> Holder {
@@ -151,11 +145,7 @@ impl Update<'_> {
     }
 
     #[inline(always)]
-    fn acquire<'p>(
-        &self,
-        contender: &mut Contender,
-        locked: crate::pg::buffer::Exclusive<'p>,
-    ) -> Result<Acquired<'p>, Refusal> {
+    fn acquire<'p>(&self, contender: &mut Contender, locked: Exclusive<'p>) -> Result<Acquired<'p>, Refusal> {
         contender
             .acquire(locked, self.terms.crosscheck)
             .map_err(|refusal| raise_if_invisible(refusal, "update"))
@@ -163,12 +153,20 @@ impl Update<'_> {
 
     /// Does the work that needs other tables, and so must be done with no buffer locked.
     #[inline(never)]
-    fn prepare(&mut self, pin: &Pin, contender: &mut Contender, tuple: &Tuple) -> Result<(), Refusal> {
+    fn prepare<'p>(
+        &mut self,
+        locked: Exclusive<'p>,
+        contender: &mut Contender,
+        tuple: &Tuple,
+    ) -> Result<&'p mut Pin, Refusal> {
         let (writer, relation, new) = (self.writer, self.writer.relation, tuple.row());
         // A row that someone else has changed is not worth the work, and its values may be gone.
-        self.acquire(contender, pin.exclusive())?;
-        if toast::is_needed(relation, new, Some(self.old)) {
-            let plan = toast::plan(&writer, tuple, Some(self.old));
+        let (found, _) = self.acquire(contender, locked)?;
+        let mut room = RowRoom::EMPTY;
+        let old = found.locked.pin().copy_row(found.extent, &mut room).ok_or(Refusal::gone(self.tid))?;
+        let pin = found.locked.unlock();
+        if toast::is_needed(relation, new, Some(old)) {
+            let plan = toast::plan(&writer, tuple, Some(old));
             if plan.writes() {
                 let (mut found, others) = self.acquire(contender, pin.exclusive())?;
                 let xmax = locking::xmax_with(&others, self.holder(false), &Xacts::default());
@@ -183,9 +181,9 @@ impl Update<'_> {
         }
         if logical::is_decoded(relation) {
             let new = Successor { given: new, stored: self.toasted.as_ref().map_or(new, Tuple::row) };
-            self.identity = Some(logical::old_identity(relation, self.old, Some(new)));
+            self.identity = Some(logical::old_identity(relation, old, Some(new)));
         }
-        Ok(())
+        Ok(pin)
     }
 
     /// The lock that only served this update is not passed on to the new version.

@@ -51,9 +51,9 @@ impl IndexFetch {
         let in_runs = std::mem::replace(&mut self.repeated, same_page) || same_page;
         self.pin.take_if(|_| !same_page);
         let pin = self.pin.get_or_insert_with(|| {
-            let pin = Pin::read(relation, tid.block, Strategy::NONE);
+            let mut pin = Pin::read(relation, tid.block, Strategy::NONE);
             pin.warm(tid.line);
-            prune::if_worthwhile(relation, &pin);
+            prune::if_worthwhile(relation, &mut pin);
             pin
         });
         let extent = {
@@ -84,7 +84,7 @@ impl IndexFetch {
 /// Puts exactly the version at `tid` in the slot, if the snapshot sees it.
 #[inline]
 pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: &mut Slot) -> bool {
-    let pin = Pin::revisit(relation, tid.block);
+    let mut pin = Pin::revisit(relation, tid.block);
     let extent = {
         let locked = pin.share();
         let reader = PageReader::new(relation, &locked);
@@ -98,7 +98,8 @@ pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: &mut Slot
 
 /// Whether the snapshot sees the row that a slot got from the table.
 pub fn is_visible(relation: Relation, slot: &Slot, snapshot: Snapshot) -> bool {
-    let pin = slot.pin().unwrap_or_else(|| Report::internal("slot does not hold a row of the table").raise());
+    let mut pin =
+        slot.pin().unwrap_or_else(|| Report::internal("slot does not hold a row of the table").raise());
     let locked = pin.share();
     let reader = PageReader::new(relation, &locked);
     reader.row(slot.tid().line).is_some_and(|stored| reader.sees(&stored, snapshot))
@@ -109,7 +110,7 @@ pub fn latest(relation: Relation, start: Tid, snapshot: Snapshot) -> Tid {
     let (mut latest, mut tid, mut inserter) = (start, start, None);
     while tid.block < relation.blocks() {
         check_for_interrupts();
-        let pin = Pin::read(relation, tid.block, Strategy::NONE);
+        let mut pin = Pin::read(relation, tid.block, Strategy::NONE);
         let locked = pin.share();
         let reader = PageReader::new(relation, &locked);
         let Some(stored) = reader.row(tid.line) else { break };

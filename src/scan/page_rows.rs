@@ -32,8 +32,8 @@ impl Default for PageRows {
 }
 
 impl PageRows {
-    pub fn pin(&self) -> Option<&Pin> {
-        self.pin.as_ref()
+    pub fn pin(&mut self) -> Option<&mut Pin> {
+        self.pin.as_mut()
     }
 
     #[inline(always)]
@@ -58,7 +58,7 @@ impl PageRows {
     fn choose<R>(
         &mut self,
         relation: Relation,
-        pin: &Pin,
+        pin: &mut Pin,
         choose: impl FnOnce(&mut Self, &PageReader<'_>) -> R,
     ) -> R {
         let locked = pin.share();
@@ -69,12 +69,12 @@ impl PageRows {
 
     /// Takes the rows that a multi-version snapshot sees. The scan has locked the whole table
     /// against serializable writers.
-    pub fn take_visible(&mut self, relation: Relation, pin: Pin, snapshot: Snapshot) {
-        prune::if_worthwhile(relation, &pin);
-        let lookups = self.choose(relation, &pin, |rows, reader| rows.push_visible(reader, snapshot));
+    pub fn take_visible(&mut self, relation: Relation, mut pin: Pin, snapshot: Snapshot) {
+        prune::if_worthwhile(relation, &mut pin);
+        let lookups = self.choose(relation, &mut pin, |rows, reader| rows.push_visible(reader, snapshot));
         // Pruning may move rows, so they are chosen again.
-        if lookups >= MANY_LOOKUPS && prune::for_hints(relation, &pin) {
-            self.choose(relation, &pin, |rows, reader| rows.push_visible(reader, snapshot));
+        if lookups >= MANY_LOOKUPS && prune::for_hints(relation, &mut pin) {
+            self.choose(relation, &mut pin, |rows, reader| rows.push_visible(reader, snapshot));
         }
         self.pin = Some(pin);
     }
@@ -106,10 +106,16 @@ impl PageRows {
     }
 
     /// Takes the visible version of each chain that starts at one of `roots`, or of every chain.
-    pub fn take_indexed(&mut self, relation: Relation, pin: Pin, snapshot: Snapshot, roots: Option<&[Line]>) {
-        prune::if_worthwhile(relation, &pin);
+    pub fn take_indexed(
+        &mut self,
+        relation: Relation,
+        mut pin: Pin,
+        snapshot: Snapshot,
+        roots: Option<&[Line]>,
+    ) {
+        prune::if_worthwhile(relation, &mut pin);
         let reads = Reads::tracked(relation, snapshot);
-        self.choose(relation, &pin, |rows, reader| match roots {
+        self.choose(relation, &mut pin, |rows, reader| match roots {
             Some(roots) => {
                 let found =
                     roots.iter().filter_map(|&root| reader.search(reader.chain(root), snapshot, reads));
@@ -128,8 +134,8 @@ impl PageRows {
     ///
     /// Others' changes in progress are left for them to report when they end, and this
     /// transaction's own are counted as done, so that the statistics add up either way.
-    pub fn take_for_analyze(&mut self, relation: Relation, pin: Pin) -> u32 {
-        let dead = self.choose(relation, &pin, |rows, reader| {
+    pub fn take_for_analyze(&mut self, relation: Relation, mut pin: Pin) -> u32 {
+        let dead = self.choose(relation, &mut pin, |rows, reader| {
             let mut dead =
                 (1..=rows.lines).filter(|&line| reader.page.pointer(line) == Pointer::Dead).count() as u32;
             for stored in reader.rows() {

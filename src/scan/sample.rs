@@ -20,7 +20,7 @@ impl Sequential<'_> {
     }
 
     pub fn next_sampled_row(&mut self, sampler: Sampler, slot: &mut Slot) -> bool {
-        let Some(block) = self.rows.pin().map(Pin::block) else { return false };
+        let Some(block) = self.rows.pin().map(|pin| pin.block()) else { return false };
         check_for_interrupts();
         std::iter::from_fn(|| sampler.next_line(block, self.rows.lines))
             .any(|line| self.rows.pick(self.relation, line, slot))

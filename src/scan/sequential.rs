@@ -171,7 +171,7 @@ impl<'a> Sequential<'a> {
         };
         let Some(stored) = found else { return false };
         self.line = stored.line;
-        slot.store(self.relation, pin, Extent::from(&stored));
+        slot.store(self.relation, locked.pin(), Extent::from(&stored));
         true
     }
 

@@ -81,7 +81,8 @@ impl Writer<'_> {
         let mut done = 0;
         loop {
             let mut locked = pin.exclusive();
-            let mut space = placement::space_of(relation, &damage::checked(relation, &locked), pin.block());
+            let mut space =
+                placement::space_of(relation, &damage::checked(relation, &locked), locked.block());
             let stored =
                 self.fill(&mut locked, &mut space, reserve, &rows[done..], options, &mut tids[done..]);
             let next = rows.get(done + stored).map(|row| row.bytes().len());

@@ -18,7 +18,7 @@ use storage::mvcc::freeze::Freeze;
 use storage::mvcc::fresh::Epoch;
 use storage::page::map::MapChange;
 use storage::page::space::{LITTLE_ROOM, Space};
-use storage::page::{self, Flag, Page, PageMut};
+use storage::page::{Flag, PageMut};
 use storage::upkeep::prune::{self, Pruning};
 use storage::upkeep::rebuild;
 use storage::upkeep::relocate;
@@ -97,24 +97,20 @@ pub fn compact_if(
 
 /// Prunes a page that a reader has just pinned, if it is short of room and nobody else has it.
 #[inline(always)]
-pub fn if_worthwhile(relation: Relation, pin: &Pin) {
-    if page::has_flag(pin.peek(), Flag::Crowded) {
-        if_anything_is_dead(relation, pin);
+pub fn if_worthwhile(relation: Relation, pin: &mut Pin) {
+    if let Some(oldest) = pin.prune_hint() {
+        if_anything_is_dead(relation, pin, oldest);
     }
 }
 
-fn if_anything_is_dead(relation: Relation, pin: &Pin) {
-    if let Ok(page) = Page::new(pin.peek())
-        && page.prune_xid().is_valid()
-        && may_prune(relation)
-        && Horizon::of(relation).is_past(page.prune_xid())
-    {
+fn if_anything_is_dead(relation: Relation, pin: &mut Pin, oldest: Xid) {
+    if oldest.is_valid() && may_prune(relation) && Horizon::of(relation).is_past(oldest) {
         attempt(relation, pin, false);
     }
 }
 
 /// Prunes a page in order to make its hints last. Returns whether it did.
-pub fn for_hints(relation: Relation, pin: &Pin) -> bool {
+pub fn for_hints(relation: Relation, pin: &mut Pin) -> bool {
     hints::need_a_record(relation) && may_prune(relation) && attempt(relation, pin, true)
 }
 
@@ -122,12 +118,12 @@ fn may_prune(relation: Relation) -> bool {
     !xlog::in_recovery() && log::can_change(relation)
 }
 
-fn attempt(relation: Relation, pin: &Pin, log_for_hints: bool) -> bool {
+fn attempt(relation: Relation, pin: &mut Pin, log_for_hints: bool) -> bool {
     let epoch = epoch::current();
     let Some(mut locked) = pin.try_cleanup() else { return false };
     let (page, horizon) = (damage::checked(relation, &locked), Horizon::of(relation));
     let mut pruning = prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true)
-        .or_damaged(relation, pin.block());
+        .or_damaged(relation, locked.block());
     if settings::DELTAS.get() {
         pruning.relocate(relocate::plan(page, &pruning, epoch));
     }

@@ -45,7 +45,7 @@ impl Writer<'_> {
     /// is found. Should someone lock or change the row meanwhile, the result is `None`, and the
     /// update must be decided again. That spares every such update a record that locks the row.
     pub fn replace(&self, mut locked: Exclusive<'_>, line: Line, new: &Replacement<'_>) -> Option<Replaced> {
-        let (relation, len, old_pin) = (self.relation, new.row.bytes().len(), locked.pin());
+        let (relation, len, old_block) = (self.relation, new.row.bytes().len(), locked.block());
         placement::check_size(len);
         let (page, old) = self.row(&locked, line);
         let (decided_on, space) =
@@ -59,30 +59,31 @@ impl Writer<'_> {
 
         // Pages are locked in block order, so the usual next page can be tried with this one still locked.
         let search = Search { relation, reserve: new.reserve, bulk: None, reuse_space: true };
-        if relation.target_block().is_some_and(|block| block > old_pin.block())
-            && let Some(pin) = search.at_hand()
+        if relation.target_block().is_some_and(|block| block > old_block)
+            && let Some(mut pin) = search.at_hand()
         {
             let mut next = pin.exclusive();
-            let space = placement::space_of(relation, &damage::checked(relation, &next), pin.block());
+            let space = placement::space_of(relation, &damage::checked(relation, &next), next.block());
             if space.admits(len, new.reserve) {
                 return self.store(&mut next, Some(&mut locked), space, line, new);
             }
         }
-        drop(locked);
+        let old_pin = locked.unlock();
         let mut pin = search.first(len, 1);
         loop {
             let mut free = free_on_old_page;
-            if pin.block() != old_pin.block() {
+            if pin.block() != old_block {
                 // Pages are locked in block order.
-                let (mut locked, mut old_locked) = if pin.block() < old_pin.block() {
+                let (mut locked, mut old_locked) = if pin.block() < old_block {
                     (pin.exclusive(), old_pin.exclusive())
                 } else {
                     let first = old_pin.exclusive();
                     (pin.exclusive(), first)
                 };
-                let space = placement::space_of(relation, &damage::checked(relation, &locked), pin.block());
+                let space =
+                    placement::space_of(relation, &damage::checked(relation, &locked), locked.block());
                 if space.admits(len, new.reserve) {
-                    relation.set_target_block(pin.block());
+                    relation.set_target_block(locked.block());
                     let unchanged = self.row(&old_locked, line).1.row.header().xmax() == decided_on;
                     return unchanged
                         .then(|| self.store(&mut locked, Some(&mut old_locked), space, line, new))

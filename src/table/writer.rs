@@ -148,7 +148,7 @@ impl<'r> Writer<'r> {
     /// Confirms a speculative insertion of this transaction, or takes it back so that nobody
     /// waits for it. The TOAST chunks of such a row are taken back the same way.
     pub fn settle(&self, tid: Tid, stands: bool) {
-        let pin = Pin::revisit(self.relation, tid.block);
+        let mut pin = Pin::revisit(self.relation, tid.block);
         let mut locked = pin.exclusive();
         let (_, stored) = self.row(&locked, tid.line);
         let (header, is_chunk) = (stored.row.header(), self.relation.is_toast());

@@ -186,9 +186,9 @@ impl Store<'_> {
     fn replace(&self, old: Tid, chunk: &Chunk<'_>) {
         let mut bytes = Vec::with_capacity(CHUNK_ROW_LEN);
         chunk.write(&mut bytes);
-        let pin = Pin::read(self.writer.relation, old.block, Strategy::NONE);
+        let mut pin = Pin::read(self.writer.relation, old.block, Strategy::NONE);
         let replaced = loop {
-            let (locked, hints) = self.claim(&pin, old);
+            let (locked, hints) = self.claim(&mut pin, old);
             let new = Replacement {
                 row: chunk_row(&bytes),
                 command: self.options.command,
@@ -208,8 +208,8 @@ impl Store<'_> {
     }
 
     fn delete_chunk(&self, tid: Tid) {
-        let pin = Pin::read(self.writer.relation, tid.block, Strategy::NONE);
-        let (mut locked, hints) = self.claim(&pin, tid);
+        let mut pin = Pin::read(self.writer.relation, tid.block, Strategy::NONE);
+        let (mut locked, hints) = self.claim(&mut pin, tid);
         let deletion = Deletion {
             xmax: Xmax::writer(self.writer.xid, true),
             command: self.options.command,
@@ -223,7 +223,7 @@ impl Store<'_> {
     }
 
     /// The lock on the owning row keeps others off its chunks, so there is nobody to wait for.
-    fn claim<'p>(&self, pin: &'p Pin, tid: Tid) -> (Exclusive<'p>, Hints) {
+    fn claim<'p>(&self, pin: &'p mut Pin, tid: Tid) -> (Exclusive<'p>, Hints) {
         let locked = pin.exclusive();
         let (header, xacts) = (self.writer.row(&locked, tid.line).1.row.header(), Xacts::default());
         let mut judge = Judge::new(&xacts, &header);

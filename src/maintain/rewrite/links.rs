@@ -103,7 +103,7 @@ impl Links {
 }
 
 fn link(writer: &Writer, from: Tid, to: Tid) {
-    let pin = Pin::read(writer.relation, from.block, Strategy::NONE);
+    let mut pin = Pin::read(writer.relation, from.block, Strategy::NONE);
     let mut locked = pin.exclusive();
     let (_, stored) = writer.row(&locked, from.line);
     let (offset, xmax) = (stored.offset, stored.row.header().xmax());

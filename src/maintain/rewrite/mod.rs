@@ -5,7 +5,7 @@ mod destination;
 mod links;
 
 use super::index_build::warn_if_foreign;
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Extent, Pin, RowRoom};
 use crate::pg::maintain::rewrite::{IndexOrder, RowSort};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::check_for_interrupts;
@@ -74,7 +74,7 @@ impl Copier<'_> {
         report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
         report_progress(sys::PROGRESS_CLUSTER_TOTAL_HEAP_BLKS, scan.blocks());
         let mut rows = Vec::new();
-        while let Some(pin) = scan.next_page() {
+        while let Some(mut pin) = scan.next_page() {
             report_progress(sys::PROGRESS_CLUSTER_HEAP_BLKS_SCANNED, pin.block() + 1);
             {
                 let locked = pin.share();
@@ -92,7 +92,7 @@ impl Copier<'_> {
         report_progress(sys::PROGRESS_CLUSTER_INDEX_RELID, u32::from(index.oid()));
         report_progress(sys::PROGRESS_CLUSTER_PHASE, sys::PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
         let mut scan = IndexOrder::begin(self.old, index);
-        while let Some((pin, line)) = scan.next_version() {
+        while let Some((mut pin, line)) = scan.next_version() {
             let judged = {
                 let locked = pin.share();
                 let reader = PageReader::new(self.old, &locked);
@@ -107,7 +107,8 @@ impl Copier<'_> {
     /// The table's lock keeps the row's header as it is, hints apart.
     fn take(&mut self, pin: &Pin, extent: Extent, life: Life) {
         check_for_interrupts();
-        let row = pin.row(extent).expect("the row was found on this page");
+        let mut room = RowRoom::EMPTY;
+        let row = pin.copy_row(extent, &mut room).expect("the row was found on this page");
         let tid = Tid { block: pin.block(), line: extent.line };
         if self.is_dead(row, life) {
             let with_predecessor = i64::from(self.destination.forget_predecessor(row, tid));

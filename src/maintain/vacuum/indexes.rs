@@ -83,11 +83,11 @@ impl Vacuum<'_> {
         loop {
             self.at(Step::Vacuuming(None));
             vacuum::pace();
-            let Some((pin, lines)) = stream.next_page() else { break };
+            let Some((mut pin, lines)) = stream.next_page() else { break };
             let block = pin.block();
             self.at(Step::Vacuuming(Some(block)));
             progress::vacuumed(block);
-            self.free_lines(&pin, &lines, &mut map).or_damaged(self.relation, block);
+            self.free_lines(&mut pin, &lines, &mut map).or_damaged(self.relation, block);
             visited.get_or_insert(block..block).end = block + 1;
         }
         if let Some(blocks) = visited {

@@ -26,12 +26,11 @@ struct Visit {
 
 impl Vacuum<'_> {
     /// Returns the lines that wait for the indexes to forget them.
-    pub(super) fn scan_page(&mut self, pin: &Pin, map: &mut VisibilityReader) -> Vec<Line> {
+    pub(super) fn scan_page(&mut self, pin: &mut Pin, map: &mut VisibilityReader) -> Vec<Line> {
         let block = pin.block();
-        let visit = match pin.try_cleanup() {
-            Some(locked) => self.clean(locked, map),
-            None => self.only_look(pin).transpose().unwrap_or_else(|| self.clean(pin.cleanup(), map)),
-        };
+        let cleaned = pin.try_cleanup().map(|locked| self.clean(locked, map));
+        let visit = cleaned.or_else(|| self.only_look(pin).transpose());
+        let visit = visit.unwrap_or_else(|| self.clean(pin.cleanup(), map));
         let Visit { mut survey, mut has_rows, space } = visit.or_damaged(self.relation, block);
         if !self.indexed {
             // No second visit will come for the dead lines of a page that could not be pruned.
@@ -67,7 +66,7 @@ impl Vacuum<'_> {
     }
 
     /// For a page that someone else has pinned. Returns `None` if vacuum has to wait for it.
-    fn only_look(&self, pin: &Pin) -> Result<Option<Visit>, Damage> {
+    fn only_look(&self, pin: &mut Pin) -> Result<Option<Visit>, Damage> {
         let (locked, xacts) = (pin.share(), Xacts::default());
         let (page, space) = self.proved(&locked)?;
         let rows = vacuum::without_pruning(page, &xacts)?;
@@ -101,7 +100,7 @@ impl Vacuum<'_> {
     /// Frees dead lines that no index points to any more. Others may have died since the first visit.
     pub(super) fn free_lines(
         &mut self,
-        pin: &Pin,
+        pin: &mut Pin,
         lines: &Lines,
         map: &mut VisibilityReader,
     ) -> Result<(), Damage> {

@@ -63,10 +63,10 @@ impl Vacuum<'_> {
                 progress::phase(Phase::Scanning);
             }
             self.at(Step::Scanning(None));
-            let Some((pin, ())) = stream.next_page() else { break };
+            let Some((mut pin, ())) = stream.next_page() else { break };
             self.at(Step::Scanning(Some(pin.block())));
             progress::scanned(pin.block());
-            let dead_lines = self.scan_page(&pin, &mut map);
+            let dead_lines = self.scan_page(&mut pin, &mut map);
             if !dead_lines.is_empty() && self.bypass.is_none() {
                 indexes.add_dead(pin.block(), &dead_lines);
             }

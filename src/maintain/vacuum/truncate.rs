@@ -88,7 +88,7 @@ impl<'a> Vacuum<'a> {
     /// Even a dead line counts: an index may point to it.
     fn is_in_use(&self, block: Block) -> bool {
         check_for_interrupts();
-        let pin = Pin::read(self.relation, block, self.strategy);
+        let mut pin = Pin::read(self.relation, block, self.strategy);
         let locked = pin.share();
         let page = damage::checked(self.relation, &locked);
         (1..=page.lines()).any(|line| page.pointer(line) != Pointer::Unused)

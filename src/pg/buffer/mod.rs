@@ -5,14 +5,16 @@ pub(in crate::pg) mod recent;
 pub mod stream;
 
 use crate::pg::relation::Relation;
+use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{Ordering, fence};
-use storage::ids::{Block, Line, Offset};
-use storage::page::{LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
-use storage::row::{INFOMASK_AT, Row};
+use storage::ids::{Block, Line, Offset, Xid};
+use storage::page::{Flag, LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
+use storage::row::{INFOMASK_AT, Row, info};
 use storage::wal::Buffer;
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
@@ -44,7 +46,15 @@ impl From<&Stored<'_>> for Extent {
     }
 }
 
-/// While a page is pinned, none of its rows is removed or moved.
+/// Where [`Pin::copy_row`] puts a row, aligned.
+pub struct RowRoom(MaybeUninit<[u64; PAGE_SIZE / 8]>);
+
+impl RowRoom {
+    pub const EMPTY: RowRoom = RowRoom(MaybeUninit::uninit());
+}
+
+/// While a page is pinned, none of its rows is removed or moved. Only a lock lends out its bytes, and a lock
+/// borrows the pin.
 pub struct Pin {
     buffer: sys::Buffer,
     block: Block,
@@ -123,18 +133,26 @@ impl Pin {
         self.page.as_ptr().cast()
     }
 
-    /// A row that was found under a lock. Its header may be changing; the rest cannot.
-    #[inline(always)]
-    pub fn row(&self, extent: Extent) -> Option<Row<'_>> {
-        // SAFETY: the pin keeps the buffer; the slice is bounds-checked.
-        Row::new(unsafe { self.page.as_ref() }.get(extent.offset.get()..)?.get(..usize::from(extent.len))?)
+    /// A copy of a row that was found under a lock. Its header may be half changed; the rest cannot be.
+    #[inline]
+    pub fn copy_row<'a>(&self, extent: Extent, room: &'a mut RowRoom) -> Option<Row<'a>> {
+        let (start, len, copy) = (extent.offset.get(), extent.len.into(), room.0.as_mut_ptr().cast::<u8>());
+        // SAFETY: the pin keeps the buffer, the bytes lie on its page, and there is room for a page.
+        (start + len <= PAGE_SIZE).then(|| unsafe {
+            copy.copy_from_nonoverlapping(self.page_ptr().add(start), len);
+            Row::new(std::slice::from_raw_parts(copy, len))
+        })?
     }
 
-    /// The page without a lock, for reading hints. Anything in it may be half changed.
-    #[inline(always)]
-    pub fn peek(&self) -> &PageBytes {
-        // SAFETY: the pin keeps the buffer, and any bytes are a valid array.
-        unsafe { self.page.as_ref() }
+    /// The page's hint of when to prune it, if it is crowded. No lock is needed.
+    #[inline]
+    pub fn prune_hint(&self) -> Option<Xid> {
+        let header = self.page_ptr().cast::<sys::PageHeaderData>();
+        // SAFETY: the pin keeps the buffer, and any value will do.
+        unsafe {
+            ((&raw const (*header).pd_flags).read_volatile() & Flag::Crowded as u16 != 0)
+                .then(|| Xid((&raw const (*header).pd_prune_xid).read_volatile().into()))
+        }
     }
 
     /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
@@ -155,33 +173,33 @@ impl Pin {
     }
 
     #[inline(always)]
-    pub fn share(&self) -> Locked<'_> {
+    pub fn share(&mut self) -> Locked<'_> {
         self.lock(sys::BUFFER_LOCK_SHARE);
-        Locked(self)
+        Locked::new(self)
     }
 
     #[inline(always)]
-    pub fn exclusive(&self) -> Exclusive<'_> {
+    pub fn exclusive(&mut self) -> Exclusive<'_> {
         self.lock(sys::BUFFER_LOCK_EXCLUSIVE);
-        Exclusive(Locked(self))
+        Exclusive(Locked::new(self))
     }
 
     /// Waits until nobody else has the page pinned.
-    pub fn cleanup(&self) -> Exclusive<'_> {
+    pub fn cleanup(&mut self) -> Exclusive<'_> {
         // SAFETY: the buffer is pinned.
         unsafe { call!(LockBufferForCleanup(self.buffer)) };
-        Exclusive(Locked(self))
+        Exclusive(Locked::new(self))
     }
 
-    pub fn try_cleanup(&self) -> Option<Exclusive<'_>> {
+    pub fn try_cleanup(&mut self) -> Option<Exclusive<'_>> {
         // SAFETY: the buffer is pinned.
-        unsafe { call!(ConditionalLockBufferForCleanup(self.buffer)) }.then(|| Exclusive(Locked(self)))
+        unsafe { call!(ConditionalLockBufferForCleanup(self.buffer)) }.then(|| Exclusive(Locked::new(self)))
     }
 
     /// # Safety
     /// The caller gives up its exclusive lock on the buffer.
-    pub(in crate::pg) unsafe fn already_exclusive(&self) -> Exclusive<'_> {
-        Exclusive(Locked(self))
+    pub(in crate::pg) unsafe fn already_exclusive(&mut self) -> Exclusive<'_> {
+        Exclusive(Locked::new(self))
     }
 }
 
@@ -196,11 +214,44 @@ impl Drop for Pin {
 }
 
 /// A page that nobody else is changing, hints apart.
-pub struct Locked<'a>(&'a Pin);
+pub struct Locked<'a>(&'a mut Pin);
+
+/// A second pin cannot lock a shared buffer against the first. Core does not lock those of temporary tables.
+static LOCKED_LOCAL_BUFFERS: BackendLocal<Vec<sys::Buffer>> = BackendLocal::new(Vec::new());
+
+#[cold]
+fn note_local_lock(buffer: sys::Buffer, taken: bool) {
+    let mut locked = LOCKED_LOCAL_BUFFERS.take();
+    let twice = taken && locked.contains(&buffer);
+    if taken {
+        locked.push(buffer)
+    } else {
+        locked.retain(|&other| other != buffer)
+    }
+    LOCKED_LOCAL_BUFFERS.set(locked);
+    assert!(!twice, "page is already locked");
+}
 
 impl<'a> Locked<'a> {
+    #[inline]
+    fn new(pin: &'a mut Pin) -> Self {
+        if pin.buffer < 0 {
+            note_local_lock(pin.buffer, true);
+        }
+        Locked(pin)
+    }
+
+    #[inline]
+    fn release(&self) {
+        if self.0.buffer < 0 {
+            note_local_lock(self.0.buffer, false);
+        } else if !std::thread::panicking() {
+            self.0.lock(sys::BUFFER_LOCK_UNLOCK);
+        }
+    }
+
     #[inline(always)]
-    pub fn pin(&self) -> &'a Pin {
+    pub fn pin(&self) -> &Pin {
         self.0
     }
 
@@ -240,12 +291,13 @@ impl<'a> Locked<'a> {
     /// Changes the infomask of the row at `offset`, in its hint bits only.
     #[inline(always)]
     pub fn change_hints(&self, offset: Offset, change: impl FnOnce(u16) -> u16) {
-        if offset.get() + INFOMASK_AT < PAGE_SIZE {
+        if offset.get() + INFOMASK_AT < PAGE_SIZE && offset.get().is_multiple_of(2) {
             // SAFETY: the word is aligned and on the page. Under a share lock others only change hints
             // too, and losing one is harmless.
             unsafe {
                 let infomask = self.0.page_ptr().add(offset.get() + INFOMASK_AT).cast::<u16>();
-                infomask.write_volatile(change(infomask.read_volatile()));
+                let old = infomask.read_volatile();
+                infomask.write_volatile(old & !info::HINTS | change(old) & info::HINTS);
             }
         }
     }
@@ -270,9 +322,7 @@ impl<'a> Locked<'a> {
 impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.0.lock(sys::BUFFER_LOCK_UNLOCK);
-        }
+        self.release();
     }
 }
 
@@ -288,7 +338,16 @@ impl<'a> std::ops::Deref for Exclusive<'a> {
     }
 }
 
-impl Exclusive<'_> {
+impl<'a> Exclusive<'a> {
+    /// Gives the pin back, to be locked again.
+    #[inline]
+    pub fn unlock(self) -> &'a mut Pin {
+        let locked = ManuallyDrop::new(self.0);
+        locked.release();
+        // SAFETY: the guard is not used again, so its borrow is moved.
+        unsafe { ptr::read(&raw const locked.0) }
+    }
+
     #[inline(always)]
     pub fn bytes_mut(&mut self) -> &mut PageBytes {
         // SAFETY: the lock is exclusive. Those who hold only a pin read the bodies of rows, which

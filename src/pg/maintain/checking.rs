@@ -79,7 +79,7 @@ pub fn with_unread_page(relation: Relation, block: Block, change: impl FnOnce(&m
     let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_ZERO_AND_CLEANUP_LOCK);
     // SAFETY: the relation is open, and in this mode the buffer comes pinned and locked.
     unsafe {
-        let pin = Pin::from_raw(call!(ReadBufferExtended(
+        let mut pin = Pin::from_raw(call!(ReadBufferExtended(
             relation.as_ptr(),
             fork,
             block,
