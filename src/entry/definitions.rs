@@ -1,18 +1,34 @@
-//! Refusing a table's definition when it is given, rather than at the first write.
+//! Refusing a table's definition when it is given, and making whatever publishes a table wait for writers.
 
 use super::access_method;
-use crate::pg::relation::{OpenTable, definition, extensions, repack};
+use crate::pg::relation::{OpenTable, definition, extensions, publications, repack};
 use crate::pg::runtime::error::boundary;
-use crate::pg::sql::utility;
-use crate::pg::sys;
+use crate::pg::sql::utility::{self, Statement};
+use crate::pg::{raw, sys};
 use crate::table::writer::user_catalog_refusal;
 use std::ffi::{c_int, c_void};
 use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};
 
+/// The catalogs in which a new row can publish a table.
+const PUBLISHING: [u32; 3] =
+    [raw::PublicationRelationId, raw::PublicationRelRelationId, raw::PublicationNamespaceRelationId];
+
 /// Making or opening a wal_delta table loads the library, so this works without preloading too.
 pub fn watch() {
     definition::set_hook(Some(accessed));
-    utility::wrap_extension_scripts(|run| extensions::with_heap_as_default(access_method::routine(), run));
+    utility::wrap(around);
+    publications::watch();
+}
+
+fn around(statement: Statement, run: &dyn Fn()) {
+    match statement {
+        Statement::RunsExtensionScript => extensions::with_heap_as_default(access_method::routine(), run),
+        Statement::MovesTablesToSchema => {
+            // Before core locks the table, which a writer may yet want. It does not lock the partitions.
+            publications::wait_for_holders();
+            run();
+        }
+    }
 }
 
 unsafe extern "C-unwind" fn accessed(
@@ -25,6 +41,10 @@ unsafe extern "C-unwind" fn accessed(
     boundary(|| {
         // SAFETY: these are core's arguments.
         unsafe { definition::pass_on(access, class, object, column, argument) };
+        // Attaching a partition needs nothing here: core locks it and all below it against writers.
+        if access == OAT_POST_CREATE && PUBLISHING.contains(&class.into()) {
+            publications::wait_for_holders();
+        }
         if matches!(access, OAT_POST_CREATE | OAT_POST_ALTER)
             && (class, column) == (sys::RelationRelationId, 0)
             && let Some(name) = definition::user_catalog_name(object, access_method::routine())

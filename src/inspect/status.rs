@@ -3,6 +3,7 @@
 use super::range;
 use crate::counters::{self, Counter, Event};
 use crate::pg::relation::catalog::METHODS;
+use crate::pg::relation::publications;
 use crate::pg::runtime::imports;
 use crate::pg::runtime::shared;
 use crate::pg::runtime::small_writes;
@@ -10,7 +11,7 @@ use crate::pg::sql::function::{Rows, Value};
 use crate::pg::sql::spi;
 use crate::pg::wal::wal_reader::{self, lsn_text};
 use crate::pg::wal::xlog;
-use crate::settings;
+use crate::settings::{self, Decode};
 use crate::wal::log::PRELOAD_HINT;
 use storage::ids::Lsn;
 use storage::wal::record::RESOURCE_MANAGER_ID;
@@ -96,11 +97,19 @@ fn version() -> Finding {
 }
 
 fn wal_level() -> Finding {
-    if xlog::level_is_logical() {
-        note(
-            "wal_level is logical, so updates log whole rows and TOAST values; page images are still saved",
-            "Set wal_level = replica if nothing uses logical decoding.",
-        )
+    if xlog::level_is_logical() && settings::DECODE.get() == Decode::Published {
+        ok("wal_level is logical, and only published tables log whole rows and TOAST values")
+    } else if xlog::level_is_logical() {
+        let lead = "wal_level is logical, so updates log whole rows and TOAST values";
+        match naming(&format!("{lead}, even in tables that are in no publication"), &unpublished_tables()) {
+            Some(detail) => {
+                note(detail, "Set wal_delta.decode = published and restart, if nothing decodes these tables.")
+            }
+            None => note(
+                format!("{lead}; page images are still saved"),
+                "Set wal_level = replica if nothing uses logical decoding.",
+            ),
+        }
     } else if xlog::level_is_replica() {
         ok("wal_level is replica")
     } else {
@@ -109,6 +118,19 @@ fn wal_level() -> Finding {
             "Set wal_level = replica to log only what changed.",
         )
     }
+}
+
+/// A query for their names.
+fn unpublished_tables() -> String {
+    let logged = spi::query(&format!(
+        "SELECT oid FROM pg_class WHERE relam IN ({METHODS}) AND relkind <> 't' AND relpersistence = 'p'"
+    ));
+    let oids =
+        logged.iter().map(|row| row.number::<u32>(0)).filter(|&oid| !publications::contain(oid.into()));
+    format!(
+        "SELECT unnest('{{{}}}'::regclass[])::text ORDER BY 1",
+        Vec::from_iter(oids.map(|oid| oid.to_string())).join(",")
+    )
 }
 
 fn savings_turned_off() -> Finding {

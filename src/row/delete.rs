@@ -60,7 +60,7 @@ pub fn delete(
     let (mode, command) = (LockMode::Exclusive, terms.command);
     let request = Request { mode, writes: true, command };
     let mut contender = Contender::new(relation, tid, request, Activity::Delete, terms.patience);
-    let identity = match logical::is_decoded(relation) {
+    let identity = match writer.audience.decodes() {
         true => Some(logical::old_identity(relation, copy_row(relation, &mut pin, tid, &mut room)?, None)),
         false => None,
     };

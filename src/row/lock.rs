@@ -10,6 +10,7 @@ use crate::pg::xact::lock::{self, Activity, Patience};
 use crate::table::damage::{self, OrDamaged};
 use crate::table::reader::PageReader;
 use crate::table::writer::Writer;
+use crate::wal::logical::Audience;
 use storage::ids::{CommandId, Tid, Xid};
 use storage::mvcc::locking::{self, Claim, Request};
 use storage::mvcc::visibility::{Hints, Judge};
@@ -35,7 +36,7 @@ pub fn lock(
     terms: LockTerms,
     traversed: &mut bool,
 ) -> Result<(), Refusal> {
-    let locker = Locker { writer: Writer::begin(relation), relation, terms };
+    let locker = Locker { writer: Writer::for_audience(relation, Audience::Nobody), relation, terms };
     let result = loop {
         match locker.lock_version(*tid, slot) {
             Err(refusal) if refusal.reason == Reason::Updated && terms.find_newest => {

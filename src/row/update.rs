@@ -88,7 +88,7 @@ pub fn update(
     let request = Request { mode: *mode, writes: true, command: terms.command };
 
     let mut update = Update { writer, tid, terms, request, toasted: None, own_lock: None, identity: None };
-    let must_prepare = toast::is_needed(relation, tuple.row(), Some(old)) || logical::is_decoded(relation);
+    let must_prepare = toast::is_needed(relation, tuple.row(), Some(old)) || writer.audience.decodes();
     let mut contender = Contender::new(relation, tid, request, Activity::Update, terms.patience);
     if must_prepare {
         locked = update.prepare(locked, &mut contender, &tuple)?.exclusive();
@@ -179,7 +179,7 @@ impl Update<'_> {
                 plan.carry_out(&InsertOptions { command: self.terms.command, ..InsertOptions::default() }),
             );
         }
-        if logical::is_decoded(relation) {
+        if writer.audience.decodes() {
             let new = Successor { given: new, stored: self.toasted.as_ref().map_or(new, Tuple::row) };
             self.identity = Some(logical::old_identity(relation, old, Some(new)));
         }

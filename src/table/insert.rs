@@ -6,7 +6,6 @@ use super::writer::{SCRATCH, Scratch, Writer};
 use crate::pg::buffer::Exclusive;
 use crate::pg::buffer::maps::Bulk;
 use crate::wal::log::{self, Change};
-use crate::wal::logical;
 use storage::ids::{CommandId, Tid};
 use storage::page::map::MapChange;
 use storage::page::space::{Reserve, Space};
@@ -111,7 +110,7 @@ impl Writer<'_> {
         let flags = InsertFlags {
             frozen: options.frozen,
             speculative: options.token.is_some(),
-            decoded: !options.skip_decoding && logical::is_decoded(relation),
+            decoded: !options.skip_decoding && self.audience.decodes(),
             toast: relation.is_toast(),
             continued: false,
         };
@@ -160,7 +159,12 @@ impl Writer<'_> {
                     relation,
                     locked,
                     None,
-                    &Change { maps: [map, None], unlogged, ..Change::new(Kind::Insert, payload) },
+                    &Change {
+                        maps: [map, None],
+                        logical: self.audience.main_data(None),
+                        unlogged,
+                        ..Change::new(Kind::Insert, payload)
+                    },
                 );
                 if options.keep_headers {
                     self.restore_commands(locked, rows, &tids[..stored]);

@@ -154,7 +154,7 @@ impl Writer<'_> {
                         self.unsettle(&page, block),
                         old_locked.as_ref().and_then(|_| self.unsettle(&old_page, old_block)),
                     ],
-                    logical: new.logical.unwrap_or_default(),
+                    logical: self.audience.main_data(new.logical),
                     unlogged: Unlogged { inserting: new.command, deleting, token: None },
                     epoch: self.epoch,
                     body: new.row.body(),

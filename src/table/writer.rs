@@ -7,8 +7,9 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::xact;
+use crate::wal::epoch;
 use crate::wal::log::{self, Change};
-use crate::wal::{epoch, logical};
+use crate::wal::logical::Audience;
 use storage::delta::Encoder;
 use storage::ids::{Block, CommandId, Line, Tid, Xid};
 use storage::mvcc::fresh::Epoch;
@@ -35,6 +36,7 @@ pub(super) static SCRATCH: BackendLocal<Option<Box<Scratch>>> = BackendLocal::ne
 pub struct Writer<'a> {
     pub relation: Relation<'a>,
     pub xid: Xid,
+    pub audience: Audience,
     pub(super) epoch: Epoch,
 }
 
@@ -71,14 +73,21 @@ pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::O
 }
 
 impl<'r> Writer<'r> {
-    /// Gives the transaction its ID, so no buffer may be locked.
-    #[inline(always)]
+    /// Gives the transaction its ID and decides who hears of the change, so no buffer may be locked.
+    #[inline]
     pub fn begin(relation: Relation<'r>) -> Self {
+        let writer = Writer::for_audience(relation, Audience::Nobody);
+        Writer { audience: Audience::of(relation), ..writer }
+    }
+
+    /// The same for locks, rewrites and chunks, whose audience is known.
+    #[inline(always)]
+    pub fn for_audience(relation: Relation<'r>, audience: Audience) -> Self {
         log::require_preloading(relation);
         refuse_user_catalog(relation);
         let known = xact::current_xid_if_any();
         let epoch = epoch::of_transaction(known);
-        Writer { relation, xid: if known.is_valid() { known } else { xact::current_xid() }, epoch }
+        Writer { relation, xid: if known.is_valid() { known } else { xact::current_xid() }, audience, epoch }
     }
 
     /// A change to a row makes its page no longer all-visible. `pg_rewind` can leave zeros where the map
@@ -122,7 +131,7 @@ impl<'r> Writer<'r> {
         let link = if deletion.moved_to_another_partition { Link::Moved } else { Link::Own };
         let change = Change {
             maps: [self.unsettle(&page, locked.block()), None],
-            logical: deletion.logical.unwrap_or_default(),
+            logical: self.audience.main_data(deletion.logical),
             unlogged: Unlogged { deleting, ..Unlogged::default() },
             ..Change::new(Kind::Delete, &[])
         };
@@ -155,7 +164,7 @@ impl<'r> Writer<'r> {
         if header.raw_xmin != self.xid || header.ctid.token().is_none() && !is_chunk {
             Report::internal(format!("row {tid} is not a speculative insertion of this transaction")).raise();
         }
-        let decoded = logical::is_decoded(self.relation) && !is_chunk;
+        let decoded = self.audience.decodes() && !is_chunk;
         let kind = if stands { Kind::Confirm } else { Kind::Abandon };
         let settle = Settle { line: stored.line, offset: stored.offset, decoded };
         SCRATCH.reuse(|Scratch { payload, .. }| {

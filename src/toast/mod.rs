@@ -48,7 +48,7 @@ fn only_passes_on_pointers(relation: Relation, new: Row<'_>, old: Row<'_>) -> bo
 
 /// Deletes a row's out-of-line values, or takes them back with their speculative insertion.
 pub fn delete_values(writer: &Writer, row: Row<'_>, command: CommandId, speculative: bool) {
-    Store::with(writer.relation, &InsertOptions { command, ..InsertOptions::default() }, |store| {
+    Store::with(writer, &InsertOptions { command, ..InsertOptions::default() }, |store| {
         for (_, pointer) in toast::pointers(row, writer.relation.layouts()) {
             store.delete(pointer.value.value_id, speculative);
         }

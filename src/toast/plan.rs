@@ -3,7 +3,6 @@
 use super::revise::{self, Offer, Revision};
 use super::store::Store;
 use crate::counters::{self, Event};
-use crate::pg::relation::Relation;
 use crate::pg::tuple::slot::Tuple;
 use crate::pg::tuple::varlena::{Fields, Storage, Varlena};
 use crate::table::insert::InsertOptions;
@@ -15,7 +14,7 @@ use storage::toast::{self, Pointer, ValuePointer};
 
 /// What the toaster has decided. Deciding writes nothing.
 pub struct Plan<'a> {
-    relation: Relation<'a>,
+    writer: Writer<'a>,
     header: Header,
     fields: Fields<'a>,
     /// One for each column.
@@ -50,7 +49,8 @@ enum Outcome<'a> {
 pub fn plan<'a>(writer: &Writer<'a>, new: &'a Tuple, old: Option<Row<'a>>) -> Plan<'a> {
     let relation = writer.relation;
     let columns = relation.layouts().map(|_| Column::default()).collect();
-    let mut plan = Plan { relation, header: new.row().header(), fields: Fields::of(relation, new), columns };
+    let mut plan =
+        Plan { writer: *writer, header: new.row().header(), fields: Fields::of(relation, new), columns };
     for (index, pointer) in old.into_iter().flat_map(|old| toast::pointers(old, relation.layouts())) {
         plan.columns[index].old = Some(pointer);
     }
@@ -154,9 +154,9 @@ impl Plan<'_> {
         let column = &mut self.columns[index];
         if !std::mem::replace(&mut column.tried, true)
             && let (Some(old), Some(new)) = (column.old, self.fields.get(index))
-            && revise::is_allowed(self.relation)
+            && revise::is_allowed(&self.writer)
         {
-            column.offer = revise::revise(self.relation, old.value, new, self.fields.policy(index));
+            column.offer = revise::revise(self.writer.relation, old.value, new, self.fields.policy(index));
         }
     }
 
@@ -165,13 +165,13 @@ impl Plan<'_> {
     fn bring_back(&mut self, index: usize, old: Row<'_>) {
         let Some(kept) = self.columns[index].kept else { return };
         let len = self.fields.row_len().max(old.bytes().len());
-        let room = (self.relation.toast_target() + EXTERNAL_SIZE).saturating_sub(len);
+        let room = (self.writer.relation.toast_target() + EXTERNAL_SIZE).saturating_sub(len);
         if !kept.value.may_belong_in(room) {
             return;
         }
         let (_, method) = self.fields.policy(index);
         if revise::may_have_moved_values(&old.header())
-            && let Some(value) = revise::for_its_row(self.relation, kept.value, method, room)
+            && let Some(value) = revise::for_its_row(self.writer.relation, kept.value, method, room)
         {
             self.fields.replace(index, value);
             self.columns[index].old = Some(kept);
@@ -187,7 +187,7 @@ impl Plan<'_> {
         if storage == Storage::Plain
             && self.columns[index].origin.is_some()
             && let Some(compressed) = self.fields.get(index).and_then(|value| value.compress(method))
-            && compressed.bytes().len() <= self.relation.toast_target()
+            && compressed.bytes().len() <= self.writer.relation.toast_target()
         {
             self.fields.replace(index, compressed);
         }
@@ -205,7 +205,7 @@ impl Plan<'_> {
     pub fn carry_out(mut self, options: &InsertOptions) -> Tuple {
         self.columns.iter().filter_map(Column::event).for_each(counters::note);
         if self.writes() {
-            Store::with(self.relation, options, |store| {
+            Store::with(&self.writer, options, |store| {
                 for (index, column) in self.columns.iter().enumerate() {
                     if let Some(pointer) = column.write(store) {
                         self.fields.replace(index, Varlena::pointer_to(pointer));

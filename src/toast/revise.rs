@@ -7,7 +7,8 @@ use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::sys;
 use crate::pg::tuple::varlena::{Compression, Storage, Varlena};
 use crate::settings;
-use crate::wal::{epoch, logical};
+use crate::table::writer::Writer;
+use crate::wal::epoch;
 use storage::ids::Tid;
 use storage::row::{Header, info};
 use storage::toast::ValuePointer;
@@ -36,8 +37,8 @@ pub enum Revision {
 }
 
 /// Logical decoding knows only the chunks that an update inserts, and takes them for the whole value.
-pub fn is_allowed(relation: Relation) -> bool {
-    settings::TOAST_PATCHES.get() && !logical::is_decoded(relation)
+pub fn is_allowed(writer: &Writer) -> bool {
+    settings::TOAST_PATCHES.get() && !writer.audience.decodes()
 }
 
 /// `None` if the new value is to be stored plain. That includes an old value that is damaged, so

@@ -44,11 +44,11 @@ pub struct Store<'a> {
 
 impl Store<'_> {
     /// `options` are those of the owning row.
-    pub fn with<R>(owner: Relation, options: &InsertOptions, body: impl FnOnce(&Store) -> R) -> R {
-        let table = open_toast_table(owner, sys::RowExclusiveLock).keep_lock();
+    pub fn with<R>(owner: &Writer, options: &InsertOptions, body: impl FnOnce(&Store) -> R) -> R {
+        let table = open_toast_table(owner.relation, sys::RowExclusiveLock).keep_lock();
         body(&Store {
             index: ChunkIndex::for_writing(table.relation()),
-            writer: Writer::begin(table.relation()),
+            writer: Writer::for_audience(table.relation(), owner.audience.of_chunks()),
             options: InsertOptions {
                 bulk: None,
                 set_map: false,
@@ -56,7 +56,7 @@ impl Store<'_> {
                 keep_headers: false,
                 ..*options
             },
-            inherited: owner.inherited_toast_table(),
+            inherited: owner.relation.inherited_toast_table(),
         })
     }
 

@@ -84,6 +84,8 @@ fn estimate_allows_for_compression_and_checksums() {
 #[test]
 fn estimate_allows_for_wal_level() {
     check_estimates(server().set("wal_level", "logical"), &["oltp-orders-hot"], 20);
+    let withholding = server().set("wal_level", "logical").set("wal_delta.decode", "published");
+    check_estimates(withholding, &["oltp-orders-hot"], 20);
     check_estimates(
         server().set("wal_level", "minimal").set("max_wal_senders", "0"),
         &["oltp-orders-hot"],

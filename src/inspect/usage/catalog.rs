@@ -1,7 +1,9 @@
 //! Which table each file of this database belongs to.
 
+use crate::pg::relation::publications;
 use crate::pg::sql::spi;
 use crate::pg::sys;
+use crate::settings::{self, Decode};
 use std::collections::HashMap;
 use storage::estimate::Shape;
 use storage::row::columns::Layout;
@@ -88,5 +90,6 @@ pub fn shape(oid: u32) -> Shape {
             .map(|row| (Layout { len: row.number(0), align: row.number(1) }, row.flag(2)))
             .collect(),
         fillfactor: rows.first().and_then(|row| row.parse(3)),
+        withheld: settings::DECODE.get() == Decode::Published && !publications::contain(oid.into()),
     }
 }

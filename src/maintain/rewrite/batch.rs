@@ -52,7 +52,6 @@ impl<'a> Batch<'a> {
         InsertOptions {
             bulk: self.load.state(),
             skip_free_space: true,
-            skip_decoding: true,
             keep_headers: true,
             ..InsertOptions::default()
         }

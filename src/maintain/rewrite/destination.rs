@@ -7,6 +7,7 @@ use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::xact::Xacts;
 use crate::table::damage;
 use crate::table::writer::Writer;
+use crate::wal::logical::Audience;
 use storage::ids::Tid;
 use storage::page::Damage;
 use storage::row::Row;
@@ -23,7 +24,7 @@ pub struct Destination<'a> {
 
 impl<'a> Destination<'a> {
     pub fn new(old: Relation<'a>, new: Relation<'a>, limits: Limits) -> Self {
-        let writer = Writer::begin(new);
+        let writer = Writer::for_audience(new, Audience::Nobody);
         let (xacts, batch, links) = (Xacts::default(), Batch::new(old, writer), Links::default());
         Destination { old, limits, xacts, writer, batch, links }
     }

@@ -6,6 +6,7 @@ pub(in crate::pg) mod descriptor;
 pub mod extensions;
 pub mod files;
 pub mod identity;
+pub mod publications;
 pub mod repack;
 pub mod toast;
 

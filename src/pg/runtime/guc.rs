@@ -2,12 +2,14 @@
 
 use crate::pg::sys;
 use std::cell::UnsafeCell;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::ptr;
 
 /// Who may change a setting.
 #[derive(Clone, Copy)]
 pub enum Scope {
+    /// The configuration file, as it was when the server started.
+    Start = sys::GucContext::PGC_POSTMASTER as isize,
     /// The configuration file, for the whole server.
     Server = sys::GucContext::PGC_SIGHUP as isize,
     Superuser = sys::GucContext::PGC_SUSET as isize,
@@ -39,6 +41,53 @@ impl Switch {
                 ptr::null(),
                 self.0.get(),
                 self.get(),
+                scope as _,
+                0,
+                None,
+                None,
+                None
+            ));
+        }
+    }
+}
+
+/// A setting that takes one of a few names. The first is the default.
+pub struct Choice<T: 'static> {
+    options: &'static [(&'static CStr, T)],
+    chosen: UnsafeCell<c_int>,
+}
+
+// SAFETY: a backend has one thread.
+unsafe impl<T> Sync for Choice<T> {}
+
+impl<T: Copy> Choice<T> {
+    pub const fn new(options: &'static [(&'static CStr, T)]) -> Choice<T> {
+        Choice { options, chosen: UnsafeCell::new(0) }
+    }
+
+    #[inline]
+    pub fn get(&self) -> T {
+        // SAFETY: core writes it only between calls into this library.
+        self.options[unsafe { *self.chosen.get() } as usize].1
+    }
+
+    pub fn define(&'static self, name: &'static CStr, description: &'static CStr, scope: Scope) {
+        let (name, description, chosen) = (name.as_ptr(), description.as_ptr(), self.chosen.get());
+        let entries = self.options.iter().zip(0..).map(|((name, _), val)| sys::config_enum_entry {
+            name: name.as_ptr(),
+            val,
+            hidden: false,
+        });
+        let entries = Vec::from_iter(entries.chain([sys::config_enum_entry::default()])).leak().as_ptr();
+        // SAFETY: everything that core keeps a pointer to is static, and the list ends in a null name.
+        unsafe {
+            call!(DefineCustomEnumVariable(
+                name,
+                description,
+                ptr::null(),
+                chosen,
+                0,
+                entries,
                 scope as _,
                 0,
                 None,

@@ -1,18 +1,23 @@
-//! Hearing of the statements that run an extension's script.
+//! Hearing of some statements before core runs them.
 
 use crate::pg::runtime::error::{boundary, protect};
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::{raw, sys};
 use std::ffi::c_char;
 
-/// Is given the function that runs such a statement, and must call it.
-pub type Wrapper = fn(&dyn Fn());
+pub enum Statement {
+    RunsExtensionScript,
+    MovesTablesToSchema,
+}
 
-static WRAPPER: BackendLocal<Wrapper> = BackendLocal::new(|run| run());
+/// Is given the function that runs the statement, and must call it.
+pub type Wrapper = fn(Statement, &dyn Fn());
+
+static WRAPPER: BackendLocal<Wrapper> = BackendLocal::new(|_, run| run());
 static EARLIER_HOOK: BackendLocal<sys::ProcessUtility_hook_type> = BackendLocal::new(None);
 
 /// Called once, when the library is loaded.
-pub fn wrap_extension_scripts(wrapper: Wrapper) {
+pub fn wrap(wrapper: Wrapper) {
     WRAPPER.set(wrapper);
     // SAFETY: the variable is this backend's own.
     EARLIER_HOOK.set(unsafe { (&raw mut sys::ProcessUtility_hook).replace(Some(hook)) });
@@ -33,11 +38,27 @@ unsafe extern "C-unwind" fn hook(
     // SAFETY: these are core's arguments, and this frame owns nothing that an error would have to drop.
     unsafe {
         let run = || next(plan, text, read_only, context, parameters, environment, receiver, completion);
-        match (*(*plan).utilityStmt).type_ {
-            sys::NodeTag::T_CreateExtensionStmt | sys::NodeTag::T_AlterExtensionStmt => {
-                boundary(|| WRAPPER.get()(&|| protect(run)));
+        match classify((*plan).utilityStmt) {
+            Some(statement) => boundary(|| WRAPPER.get()(statement, &|| protect(run))),
+            None => run(),
+        }
+    }
+}
+
+/// # Safety
+/// `node` is a statement's tree.
+unsafe fn classify(node: *const sys::Node) -> Option<Statement> {
+    use sys::NodeTag::{T_AlterExtensionStmt, T_AlterObjectSchemaStmt, T_CreateExtensionStmt};
+    use sys::ObjectType::{OBJECT_EXTENSION, OBJECT_TABLE};
+    // SAFETY: by the caller's promise, and a node's tag tells its type.
+    unsafe {
+        match (*node).type_ {
+            T_CreateExtensionStmt | T_AlterExtensionStmt => Some(Statement::RunsExtensionScript),
+            T_AlterObjectSchemaStmt => {
+                let moved = (*node.cast::<sys::AlterObjectSchemaStmt>()).objectType;
+                matches!(moved, OBJECT_TABLE | OBJECT_EXTENSION).then_some(Statement::MovesTablesToSchema)
             }
-            _ => run(),
+            _ => None,
         }
     }
 }

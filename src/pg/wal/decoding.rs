@@ -1,10 +1,12 @@
 //! Handing row changes to core's logical decoding.
 
 use crate::pg::relation::files;
+use crate::pg::runtime::text;
 use crate::pg::tuple::slot::item_pointer;
 use crate::pg::wal::redo::{Decoded, DecodedBlock};
 use crate::pg::xact::to_core;
 use crate::pg::{raw, sys};
+use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use storage::ids::{Lsn, Tid};
 use storage::row::{HEADER_SIZE, Header};
@@ -109,6 +111,15 @@ impl<'a> Decoding<'a> {
                 && database == u32::from((*self.read(|context| context.slot)).data.database)
                 && (self.read(|context| context.callbacks.filter_by_origin_cb.is_none())
                     || !call!(filter_by_origin_cb_wrapper(self.context.as_ptr(), self.origin())))
+        }
+    }
+
+    pub fn slot_and_plugin(self) -> [String; 2] {
+        // SAFETY: a context has its slot, whose names are terminated and do not change.
+        unsafe {
+            let slot = &raw const (*self.read(|context| context.slot)).data;
+            [&(*slot).name, &(*slot).plugin]
+                .map(|name| text::from_server(CStr::from_ptr(name.data.as_ptr()).to_bytes()))
         }
     }
 

@@ -35,6 +35,13 @@ pub fn current_xid_if_any() -> Xid {
     from_core(unsafe { raw::GetCurrentTransactionIdIfAny() })
 }
 
+/// Tells the current transaction from all others, once it has an ID.
+#[inline]
+pub fn top_full_xid() -> u64 {
+    // SAFETY: it only reads backend state.
+    unsafe { raw::GetTopFullTransactionIdIfAny() }.value
+}
+
 /// The ID that the next transaction will get.
 pub fn next_xid() -> Xid {
     // SAFETY: it reads shared memory under its own lock.

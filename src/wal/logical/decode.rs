@@ -1,5 +1,6 @@
 //! Turns a record into the changes that heap's record for the same event would give.
 
+use super::{audience, withheld};
 use crate::pg::wal::decoding::{ChangedRow, Decoding, RowChange};
 use crate::pg::wal::redo::DecodedBlock;
 use crate::wal;
@@ -16,6 +17,11 @@ fn queue_changes(decoding: Decoding) -> Result<(), RecordError> {
     let page = decoding.record.block(block::MAIN).ok_or(RecordError::Length)?;
     let is_wanted = |decoded: bool| decoding.note_change() && decoded && decoding.wants(page);
     match record {
+        _ if decoding.main_data() == audience::WITHHELD => {
+            if is_wanted(true) {
+                withheld::warn(decoding, page);
+            }
+        }
         Record::Insert(insert) if is_wanted(insert.flags.decoded) => queue_rows(decoding, page, &insert)?,
         Record::Update(update) if is_wanted(update.decoded) => {
             let header = update.header(decoding.record.xid(), page.number());

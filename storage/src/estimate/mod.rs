@@ -35,6 +35,8 @@ pub struct Shape {
     /// Each column, and whether a change to it means new index entries.
     pub columns: Vec<(Layout, bool)>,
     pub fillfactor: Option<u8>,
+    /// On wal_delta it would log nothing for logical decoding, whatever it logs on heap.
+    pub withheld: bool,
 }
 
 /// Totals over the updates whose pages were remembered, each weighted by how many it stands for.
@@ -124,7 +126,7 @@ impl Estimate {
             Some(Change::Delete { tid, identity }) => {
                 self.memory.take(tid);
                 self.deletions += 1;
-                self.other_bytes += MARK + identity as u64;
+                self.other_bytes += MARK + if self.shape.withheld { 0 } else { identity as u64 };
             }
             Some(Change::Lock) => self.locks += 1,
             Some(Change::Prune) => self.pruning_bytes += record.bytes,
@@ -168,13 +170,14 @@ impl Estimate {
         context: &mut Context,
     ) -> usize {
         let Some(row) = Row::new(&new.row) else { return 0 };
-        let fresh = old.filter(|old| old.written > context.redo && !update.logical);
+        let decoded = update.logical && !self.shape.withheld;
+        let fresh = old.filter(|old| old.written > context.redo && !decoded);
         let version = match fresh.and_then(|old| Row::new(&old.row)) {
             Some(source) => context.logged_len(row, Some(source), &self.shape),
             None if new.complete => context.logged_len(row, None, &self.shape),
             None => row.body().len(),
         };
-        let identity = update.identity.as_deref().and_then(Row::new);
+        let identity = update.identity.as_deref().filter(|_| decoded).and_then(Row::new);
         version + identity.map_or(0, |identity| context.logged_len(identity, Some(row), &self.shape))
     }
 

@@ -30,7 +30,11 @@ impl Table {
     fn new(fillfactor: Option<u8>) -> Table {
         let column = |len: usize, indexed| (Layout { len: len as i16, align: 1 }, indexed);
         let columns = vec![column(1, true), column(1, false), column(WIDTH - 3, false), column(1, false)];
-        Table { estimate: Estimate::new(Shape { columns, fillfactor }), context: Context::default(), lsn: 0 }
+        Table {
+            estimate: Estimate::new(Shape { columns, fillfactor, withheld: false }),
+            context: Context::default(),
+            lsn: 0,
+        }
     }
 
     /// Returns what the record adds to the estimate.

@@ -2,6 +2,8 @@
 
 mod changes;
 mod conversion;
+mod published;
+mod routes;
 mod slots;
 mod subscribers;
 mod twins;
@@ -24,6 +26,11 @@ fn server() -> Builder {
         .set("max_prepared_transactions", "10")
         .set("wal_writer_delay", "10ms")
         .set("autovacuum", "off")
+}
+
+/// A [`server`] that logs for decoding only what is published.
+fn withholding_server() -> Builder {
+    server().set("wal_delta.decode", "published")
 }
 
 /// Subscribes to the publication `name` under the same name, and waits for the end of the initial copy.

@@ -9,7 +9,7 @@ mod transaction;
 pub use disk::{Disk, SavedControlFile, edit_page, row_at};
 pub use ledger::Ledger;
 pub use load::Load;
-pub use pause::run_across_checkpoint;
+pub use pause::{Pause, run_across_checkpoint};
 
 use lab::{Builder, Cluster, Install};
 
