@@ -7,7 +7,7 @@ use storage::wal::record::Kind;
 /// Events, apart from the records of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// An update logged its row whole because the old version predates the last checkpoint.
+    /// An update logged its row whole because the old version was not fresh, and borrowing would not do.
     WholeStale,
     /// The same, because `wal_delta.deltas` is off.
     WholeDisabled,
@@ -15,6 +15,9 @@ pub enum Event {
     WholeLogical,
     /// The same, because a delta was no shorter.
     WholeNoGain,
+    /// An update logged a delta from a row that was not fresh.
+    Borrowed,
+    Fold,
     ImageAvoided,
     Compaction,
     /// Redo met a page with a bad checksum.

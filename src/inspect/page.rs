@@ -159,6 +159,8 @@ fn row_flags(header: &Header) -> Vec<&'static str> {
         (header.has(info::UPDATED), "updated"),
         (header.is_heap_only(), "heap_only"),
         (header.infomask2 & info2::HOT_UPDATED != 0, "hot_updated"),
+        (header.is_borrowed(), "borrowed"),
+        (header.infomask2 & info2::FOLDED != 0, "folded"),
         (header.has(info::LOCK_ONLY), "lock_only"),
         (header.has(info::XMAX_IS_MULTI), "multixact"),
         (header.has(info::HAS_EXTERNAL), "external"),

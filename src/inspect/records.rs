@@ -7,9 +7,8 @@ use crate::pg::wal::wal_reader::{self, lsn_text};
 use crate::wal;
 use serde::Serialize;
 use storage::ids::{Block, Line, Lsn, Xid};
-use storage::upkeep::relocate::Move;
 use storage::wal::record::{
-    Body, InsertFlags, Kind, Link, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
+    Body, InsertFlags, Kind, Link, Moved, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
 };
 
 #[derive(Serialize)]
@@ -46,6 +45,7 @@ enum Change {
         old_offset: usize,
         row: RowView,
         heap_only: bool,
+        borrowed: bool,
         decoded: bool,
     },
     Mark {
@@ -62,7 +62,7 @@ enum Change {
     Cleanup {
         horizon: Xid,
         steps: Vec<Step>,
-        relocation: Option<Move>,
+        moves: Vec<MoveView>,
     },
     Restate {
         offset: usize,
@@ -81,6 +81,26 @@ struct RowView {
     /// Whether its body is logged as copies and literals, and not as it is.
     encoded: bool,
     logged_bytes: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum MoveView {
+    Copied { line: Line, from: usize, to: usize, length: usize },
+    Folded(RowView),
+    Whole(RowView),
+}
+
+impl MoveView {
+    fn of(moved: Moved<'_>) -> MoveView {
+        match moved {
+            Moved::Copied { line, from, to, len } => {
+                MoveView::Copied { line, from: from.get(), to: to.get(), length: len }
+            }
+            Moved::Written { row, folded: true, .. } => MoveView::Folded(RowView::of(row)),
+            Moved::Written { row, .. } => MoveView::Whole(RowView::of(row)),
+        }
+    }
 }
 
 pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
@@ -125,6 +145,7 @@ impl Change {
                 old_offset: update.old_offset.get(),
                 row: RowView::of(update.new),
                 heap_only: update.heap_only,
+                borrowed: update.borrowed,
                 decoded: update.decoded,
             },
             Record::Delete(mark) | Record::Lock(mark) => Change::Mark {
@@ -139,7 +160,7 @@ impl Change {
             }
             Record::Cleanup(cleanup) => Change::Cleanup {
                 horizon: cleanup.horizon,
-                relocation: cleanup.relocation,
+                moves: cleanup.moves().map(|moved| moved.map(MoveView::of)).collect::<Result<_, _>>()?,
                 steps: cleanup.steps().collect::<Result<_, _>>()?,
             },
             Record::Restate(restate) => Change::Restate { offset: restate.offset.get() },

@@ -8,7 +8,7 @@ use crate::wal::log::PRELOAD_HINT;
 use storage::wal::record::Kind;
 
 /// Each event's category, name and description.
-const EVENTS: [(Event, &str, &str, &str); 11] = [
+const EVENTS: [(Event, &str, &str, &str); 13] = [
     (
         Event::WholeStale,
         "whole_row",
@@ -18,8 +18,10 @@ const EVENTS: [(Event, &str, &str, &str); 11] = [
     (Event::WholeLogical, "whole_row", "logical_decoding", "logical decoding needs the whole row"),
     (Event::WholeNoGain, "whole_row", "no_gain", "a delta was no shorter"),
     (Event::WholeDisabled, "whole_row", "deltas_off", "wal_delta.deltas is off"),
+    (Event::Borrowed, "row", "borrowed", "updates that logged a difference from a row of any age"),
+    (Event::Fold, "row", "folded", "new versions that pruning wrote over the old ones"),
     (Event::ImageAvoided, "page", "images_avoided", "first changes after a checkpoint that logged no image"),
-    (Event::Compaction, "page", "compacted", "pages whose holes were joined, each with an image"),
+    (Event::Compaction, "page", "compacted", "prunings that moved rows to join holes"),
     (Event::PageRepaired, "page", "repaired", "pages that redo found with a bad checksum"),
     (Event::PageCreated, "page", "recreated", "pages that redo found missing or empty"),
     (Event::ToastPatch, "toast", "patched", "changed values stored as a patch"),
@@ -38,7 +40,7 @@ fn description(kind: Kind) -> &'static str {
         Kind::Abandon => "ON CONFLICT insertions that were taken back",
         Kind::Cleanup => "pruning, freezing and setting the visibility map",
         Kind::Restate => "rows logged again because a checkpoint began during their delta",
-        Kind::Image => "page images, after rows were moved or discarded",
+        Kind::Image => "page images, as after rows were discarded",
     }
 }
 

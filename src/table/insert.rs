@@ -77,21 +77,24 @@ impl Writer<'_> {
 
         let Some(first) = rows.first() else { return };
         let mut pin = search.first(first.bytes().len(), pages(bytes_left));
-        let mut done = 0;
+        let (mut done, mut refusals) = (0, 0);
         loop {
             let mut locked = pin.exclusive();
-            let mut space =
-                placement::space_of(relation, &damage::checked(relation, &locked), locked.block());
+            let mut space = placement::space_for(relation, &mut locked, rows[done].bytes().len(), reserve);
             let stored =
                 self.fill(&mut locked, &mut space, reserve, &rows[done..], options, &mut tids[done..]);
             let next = rows.get(done + stored).map(|row| row.bytes().len());
-            let next = next.map(|len| (len, Search::on_offer(&space, len)));
+            let next = next.map(|len| (len, space.advertised()));
             placement::remember(relation, &mut locked, space);
             drop(locked);
             let Some((len, free)) = next else { return search.settle_on(pin) };
             bytes_left -= rows[done..done + stored].iter().map(stored_size).sum::<usize>();
             done += stored;
-            pin = search.after(pin.block(), free, len, pages(bytes_left));
+            refusals = if stored == 0 { refusals + 1 } else { 0 };
+            // A page that took some rows may have more room in pieces.
+            if stored == 0 || free < reserve.needed(len) {
+                pin = search.after(pin.block(), free, len, pages(bytes_left), refusals);
+            }
         }
     }
 
@@ -133,7 +136,7 @@ impl Writer<'_> {
                 for (row, tid) in rows[stored..].iter().zip(&mut tids[stored..]) {
                     let len = row.bytes().len();
                     let Some(place) =
-                        space.admits_on(&page, len, reserve).then(|| space.take(&page, len, false)).flatten()
+                        space.admits_on(&page, len, reserve).then(|| space.take(&page, len)).flatten()
                     else {
                         break;
                     };

@@ -1,6 +1,7 @@
 //! Choosing the page for a new row.
 
-use super::damage::OrDamaged;
+use super::damage::{self, OrDamaged};
+use super::prune;
 use crate::pg::buffer::maps::{self, Bulk};
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
 use crate::pg::relation::Relation;
@@ -29,6 +30,17 @@ pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
         }
     }
     Space::of(page).or_damaged(relation, block)
+}
+
+/// The space of a page that a row of `len` bytes has come to, joined if the room for it lies in pieces.
+#[inline(always)]
+pub fn space_for(relation: Relation, locked: &mut Exclusive<'_>, len: usize, reserve: Reserve) -> Space {
+    let space = space_of(relation, &damage::checked(relation, locked), locked.block());
+    if space.is_in_pieces(len, reserve) {
+        prune::make_room(relation, locked, len).unwrap_or(space)
+    } else {
+        space
+    }
 }
 
 /// Keeps the space of a page for the next row, after any change to the page has been logged.
@@ -61,6 +73,9 @@ pub fn check_size(len: usize) {
         Report::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message).raise();
     }
 }
+
+/// A row that this many pages have turned away gets a new one, however stale the free space map is.
+const MAX_REFUSALS: u32 = 32;
 
 /// Proposes pages until one has room. The caller locks each and checks, with no other lock held.
 #[derive(Clone, Copy)]
@@ -101,9 +116,10 @@ impl Search<'_> {
     }
 
     /// The next page to try, after one where `free` bytes were on offer.
-    pub fn after(&self, block: Block, free: usize, len: usize, pages: u32) -> Pin {
+    /// `refusals` is how many in a row have turned this one away.
+    pub fn after(&self, block: Block, free: usize, len: usize, pages: u32, refusals: u32) -> Pin {
         check_for_interrupts();
-        // The map must not offer the same page again.
+        // The map must not offer the same page again, but smaller rows can still use it.
         let free = free.min(self.reserve.needed(len) - 1);
         let next = match self.bulk.and_then(Bulk::take_spare) {
             Some(spare) => {
@@ -112,17 +128,12 @@ impl Search<'_> {
                 }
                 Some(spare)
             }
-            None if self.reuse_space => {
+            None if self.reuse_space && refusals < MAX_REFUSALS => {
                 maps::find_other_free_space(self.relation, block, free, self.reserve.needed(len))
             }
             None => None,
         };
         self.read_or_extend(next, pages)
-    }
-
-    /// What to tell the free space map of a page that turned a row of `len` bytes away.
-    pub fn on_offer(space: &Space, len: usize) -> usize {
-        if space.fits(len) { space.total() } else { space.largest() }
     }
 
     /// Makes the page the first to try next time.

@@ -1,10 +1,10 @@
-//! Carrying out pruning, freezing and compaction on one page.
+//! Carrying out pruning, freezing and the moving of rows on one page.
 
 use super::damage::{self, OrDamaged};
-use super::flushed;
 use super::hints::{self, HintWriter};
-use crate::counters::{self, Event};
-use crate::pg::buffer::{Exclusive, Pin};
+use super::{flushed, placement};
+use crate::counters::{self, Counter, Event};
+use crate::pg::buffer::{Exclusive, Pin, maps};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::stats;
 use crate::pg::wal::xlog;
@@ -19,12 +19,11 @@ use storage::mvcc::fresh::Epoch;
 use storage::page::map::MapChange;
 use storage::page::space::{LITTLE_ROOM, Space};
 use storage::page::{Flag, PageMut};
+use storage::upkeep::moves::{self, Move, Room, Way};
 use storage::upkeep::prune::{self, Pruning};
-use storage::upkeep::rebuild;
-use storage::upkeep::relocate;
 use storage::wal::record::{CleanupPlan, Kind};
 
-/// What to do to a page. Removing rows needs a cleanup lock; the rest, an exclusive one.
+/// What to do to a page. Removing or moving rows needs a cleanup lock; the rest, an exclusive one.
 #[derive(Clone, Copy)]
 pub struct Cleanup<'a> {
     pub pruning: &'a Pruning,
@@ -32,8 +31,8 @@ pub struct Cleanup<'a> {
     pub map: Option<MapChange>,
     /// The newest transaction that the freezes or the map take to be visible to all.
     pub horizon: Xid,
-    /// Whether to drop unused line pointers from the end.
-    pub trim_lines: bool,
+    /// Vacuum asks for none, and drops unused line pointers from the end.
+    pub room: Room,
     /// Whether the survivors' hints are worth a record of their own where they need one.
     pub log_for_hints: bool,
 }
@@ -41,23 +40,27 @@ pub struct Cleanup<'a> {
 impl Cleanup<'_> {
     /// Also writes the survivors' hints, and the page's next reason to be pruned.
     pub fn carry_out(&self, relation: Relation, locked: &mut Exclusive<'_>) {
-        self.carry_out_in(Epoch::default(), relation, locked);
-    }
-
-    /// `epoch` is the one in which a row that moves was found fresh.
-    fn carry_out_in(&self, epoch: Epoch, relation: Relation, locked: &mut Exclusive<'_>) {
-        let Cleanup { pruning, freezes, map, horizon, trim_lines, log_for_hints } = *self;
+        let Cleanup { pruning, freezes, map, horizon, room, log_for_hints } = *self;
         let hinted = || pruning.survivors.iter().filter(|survivor| survivor.hints.0 != 0);
-        let page = damage::checked(relation, locked);
-        let changes = !pruning.changes.is_empty() || !freezes.is_empty() || map.is_some();
-        if changes || log_for_hints && hints::need_a_record(relation) && hinted().next().is_some() {
+        let (page, block) = (damage::checked(relation, locked), locked.block());
+        let epoch = if settings::DELTAS.get() { epoch::current() } else { Epoch::default() };
+        let moves = &moves::plan(page, block, pruning, epoch, room).or_damaged(relation, block);
+        let (moved, changes) =
+            (!moves.is_empty(), !pruning.changes.is_empty() || !freezes.is_empty() || map.is_some());
+        if moved || changes || log_for_hints && hints::need_a_record(relation) && hinted().next().is_some() {
             flushed::note_pruning(relation, page, pruning);
-            let mut payload = Vec::with_capacity(16 + 2 * (pruning.changes.len() + freezes.len()));
-            CleanupPlan { page, pruning, freezes, horizon, trim_lines }.encode(&mut payload);
+            count(moves);
+            let mut payload = Vec::with_capacity(64 + 2 * (pruning.changes.len() + freezes.len()));
+            let trim_lines = room == Room::AsItFalls;
+            CleanupPlan { page, block, pruning, freezes, moves, horizon, trim_lines }.encode(&mut payload);
             let change = Change { maps: [map, None], epoch, ..Change::new(Kind::Cleanup, &payload) };
             log::log_and_apply(relation, locked, None, &change);
-            // The record follows the commits that the hints tell of, and the page follows the record.
-            hinted().for_each(|survivor| locked.add_hints(survivor.offset, survivor.hints.0));
+            // R6: the record follows the commits that the hints tell of, and the page follows the record.
+            let page = damage::checked(relation, locked);
+            for survivor in hinted() {
+                let place = moved.then(|| page.row(survivor.line).ok().flatten()).flatten();
+                locked.add_hints(place.map_or(survivor.offset, |row| row.offset), survivor.hints.0);
+            }
         } else if page.is_new() {
             return;
         } else {
@@ -72,27 +75,10 @@ impl Cleanup<'_> {
     }
 }
 
-/// Joins the holes of a page under a cleanup lock, if its free space and mean row make that `worthwhile`.
-/// Returns its free space.
-pub fn compact_if(
-    relation: Relation,
-    locked: &mut Exclusive<'_>,
-    worthwhile: impl FnOnce(&Space, usize) -> bool,
-) -> Space {
-    let (page, block) = (damage::checked(relation, locked), locked.block());
-    let space = Space::of(&page).or_damaged(relation, block);
-    if !space.has_holes() || !page.mean_row_len().is_some_and(|len| worthwhile(&space, len)) {
-        return space;
-    }
-    let image = rebuild::compacted(&page).or_damaged(relation, block);
-    log::log_and_apply(
-        relation,
-        locked,
-        None,
-        &Change { image: Some(&image), ..Change::new(Kind::Image, &[]) },
-    );
-    counters::note(Event::Compaction);
-    Space::of(&damage::checked(relation, locked)).or_damaged(relation, block)
+fn count(moves: &[Move<'_>]) {
+    let folds = moves.iter().filter(|moved| matches!(moved.way, Way::Fold(_))).count();
+    counters::add(Counter::Event(Event::Fold), folds as u64);
+    counters::add(Counter::Event(Event::Compaction), u64::from(folds < moves.len()));
 }
 
 /// Prunes a page that a reader has just pinned, if it is short of room and nobody else has it.
@@ -119,31 +105,41 @@ fn may_prune(relation: Relation) -> bool {
 }
 
 fn attempt(relation: Relation, pin: &mut Pin, log_for_hints: bool) -> bool {
-    let epoch = epoch::current();
     let Some(mut locked) = pin.try_cleanup() else { return false };
-    let (page, horizon) = (damage::checked(relation, &locked), Horizon::of(relation));
-    let mut pruning = prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true)
-        .or_damaged(relation, locked.block());
-    if settings::DELTAS.get() {
-        pruning.relocate(relocate::plan(page, &pruning, epoch));
+    let (space, pruning) = under_cleanup_lock(relation, &mut locked, Room::ForUpdate, log_for_hints);
+    let (block, spare) = (locked.block(), pruning.room_to_spare(&space));
+    placement::remember(relation, &mut locked, space);
+    drop(locked);
+    if let Some(free) = spare {
+        maps::record_free_space(relation, block, free);
+        maps::publish_free_space(relation, block..block + 1);
     }
-    let cleanup = Cleanup {
-        pruning: &pruning,
-        freezes: &[],
-        map: None,
-        horizon: Xid::INVALID,
-        trim_lines: false,
-        log_for_hints,
-    };
-    cleanup.carry_out_in(epoch, relation, &mut locked);
+    true
+}
 
-    let space = compact_if(relation, &mut locked, Space::is_stuck);
+/// Prunes a page and joins its holes for a row of `len` bytes, unless anything else has it pinned.
+#[cold]
+pub fn make_room(relation: Relation, locked: &mut Exclusive<'_>, len: usize) -> Option<Space> {
+    locked.is_cleanup_lock().then(|| under_cleanup_lock(relation, locked, Room::ForRow(len), false).0)
+}
+
+fn under_cleanup_lock(
+    relation: Relation,
+    locked: &mut Exclusive<'_>,
+    room: Room,
+    log_for_hints: bool,
+) -> (Space, Pruning) {
+    let (page, block, horizon) = (damage::checked(relation, locked), locked.block(), Horizon::of(relation));
+    let pruning =
+        prune::plan(page, &Xacts::default(), |xid| horizon.is_past(xid), true).or_damaged(relation, block);
+    Cleanup { pruning: &pruning, freezes: &[], map: None, horizon: Xid::INVALID, room, log_for_hints }
+        .carry_out(relation, locked);
+
+    let space = Space::of(&damage::checked(relation, locked)).or_damaged(relation, block);
     let crowded = pruning.next_prune_xid.is_valid() && space.total() < LITTLE_ROOM;
     PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, crowded);
-    super::placement::remember(relation, &mut locked, space);
-    drop(locked);
     if pruning.removed > pruning.newly_dead {
         stats::count_reclaimed(relation, pruning.removed - pruning.newly_dead);
     }
-    true
+    (space, pruning)
 }

@@ -4,19 +4,20 @@ use super::damage;
 use super::placement::{self, Search};
 use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint};
 use crate::counters::{self, Event};
-use crate::pg::buffer::Exclusive;
+use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::xact;
 use crate::pg::xact::lock;
 use crate::settings;
+use crate::wal::leaving;
 use crate::wal::log::{self, Change};
-use storage::ids::{CommandId, Line, Tid};
+use storage::ids::{Block, CommandId, Line, Tid};
 use storage::mvcc::visibility::Hints;
-use storage::page::space::{Reserve, Space};
-use storage::page::{Flag, Form, Page, PageMut, Stored};
+use storage::page::space::{Place, Reserve, Space};
+use storage::page::{Flag, Form, PageMut, Stored};
 use storage::row::columns;
 use storage::row::{Row, Xmax};
 use storage::wal::apply::Unlogged;
-use storage::wal::record::{Kind, UpdatePlan};
+use storage::wal::record::{Basis, Kind, UpdatePlan};
 
 #[derive(Clone, Copy)]
 pub struct Replacement<'a> {
@@ -45,7 +46,7 @@ impl Writer<'_> {
     /// is found. Should someone lock or change the row meanwhile, the result is `None`, and the
     /// update must be decided again. That spares every such update a record that locks the row.
     pub fn replace(&self, mut locked: Exclusive<'_>, line: Line, new: &Replacement<'_>) -> Option<Replaced> {
-        let (relation, len, old_block) = (self.relation, new.row.bytes().len(), locked.block());
+        let (relation, len) = (self.relation, new.row.bytes().len());
         placement::check_size(len);
         let (page, old) = self.row(&locked, line);
         let (decided_on, space) =
@@ -53,13 +54,13 @@ impl Writer<'_> {
         if space.fits(len) {
             return self.store(&mut locked, None, space, line, new);
         }
-        let free_on_old_page = space.largest();
+        let free_on_old_page = space.advertised();
         PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, true);
         placement::remember(relation, &mut locked, space);
 
         // Pages are locked in block order, so the usual next page can be tried with this one still locked.
         let search = Search { relation, reserve: new.reserve, bulk: None, reuse_space: true };
-        if relation.target_block().is_some_and(|block| block > old_block)
+        if relation.target_block().is_some_and(|block| block > locked.block())
             && let Some(mut pin) = search.at_hand()
         {
             let mut next = pin.exclusive();
@@ -69,29 +70,22 @@ impl Writer<'_> {
             }
         }
         let old_pin = locked.unlock();
-        let mut pin = search.first(len, 1);
+        let (mut pin, mut refusals) = (search.first(len, 1), 0);
         loop {
             let mut free = free_on_old_page;
-            if pin.block() != old_block {
-                // Pages are locked in block order.
-                let (mut locked, mut old_locked) = if pin.block() < old_block {
-                    (pin.exclusive(), old_pin.exclusive())
-                } else {
-                    let first = old_pin.exclusive();
-                    (pin.exclusive(), first)
-                };
-                let space =
-                    placement::space_of(relation, &damage::checked(relation, &locked), locked.block());
+            if pin.block() != old_pin.block() {
+                let (mut locked, mut old_locked) = lock_in_order(&mut pin, old_pin);
+                let space = placement::space_for(relation, &mut locked, len, new.reserve);
                 if space.admits(len, new.reserve) {
                     relation.set_target_block(locked.block());
                     let unchanged = self.row(&old_locked, line).1.row.header().xmax() == decided_on;
                     return unchanged
-                        .then(|| self.store(&mut locked, Some(&mut old_locked), space, line, new))
-                        .flatten();
+                        .then(|| self.store(&mut locked, Some(&mut old_locked), space, line, new))?;
                 }
-                free = Search::on_offer(&space, len);
+                free = space.advertised();
             }
-            pin = search.after(pin.block(), free, len, 1);
+            refusals += 1;
+            pin = search.after(pin.block(), free, len, 1, refusals);
         }
     }
 
@@ -105,71 +99,32 @@ impl Writer<'_> {
         new: &Replacement<'_>,
     ) -> Option<Replaced> {
         let (relation, block, len) = (self.relation, locked.block(), new.row.bytes().len());
-        let old_block = old_locked.as_ref().map_or(block, |old| old.block());
+        let left = old_locked.as_deref().map(|old| (self.row(old, line), old.block()));
+        let ((old_page, old), old_block) = left.unwrap_or_else(|| (self.row(locked, line), block));
+        let page = if left.is_some() { damage::checked(relation, locked) } else { old_page };
         lock::announce_write(relation, Some(Tid { block: old_block, line }));
-        let heap_only = new.may_be_heap_only && old_locked.is_none();
 
-        let (place, old_offset, crowded) = SCRATCH.reuse(
-            #[inline(always)]
-            |Scratch { payload, anchors, encoder }| {
-                let (old_page, old) = match old_locked.as_deref() {
-                    Some(old_locked) => self.row(old_locked, line),
-                    None => self.row(locked, line),
-                };
-                let page = if old_locked.is_some() { damage::checked(relation, locked) } else { old_page };
-                let resized = old.row.bytes().len() != len;
-                let place = space.take(&page, len, resized && !relation.is_toast())?;
-                let crowded = old_locked.is_none()
-                    && space.is_crowded(
-                        space.next_version_len(&page, len),
-                        place.line,
-                        resized || page.prune_xid().is_valid(),
-                    );
+        let place = space.take(&page, len)?;
+        let crowded = left.is_none() && space.is_crowded(&page, place.line, [old.row.bytes().len(), len]);
+        let (old_offset, heap_only) = (old.offset, new.may_be_heap_only && left.is_none());
+        let basis = self.basis(&old, (old_page.form(), left.map(|_| page.form())), new);
+        let deleting = xact::deleting_command(&old.row.header(), new.command);
+        let maps = [self.unsettle(&page, block), left.and_then(|_| self.unsettle(&old_page, old_block))];
 
-                let whole = self.reason_for_whole_row(&old, [old_page, page], new);
-                let delta = whole.is_none().then(|| match columns::may_have_moved(old.row, new.row) {
-                    true => anchors.between(relation.file_number(), old.row, new.row, relation.layouts()),
-                    false => &[],
-                });
-                let plan = UpdatePlan {
-                    xid: self.xid,
-                    old,
-                    old_xmax: new.old_xmax,
-                    delta,
-                    block,
-                    place,
-                    header: new.row.header(),
-                    body: new.row.body(),
-                    new_xmax: new.new_xmax,
-                    heap_only,
-                    decoded: new.logical.is_some(),
-                };
-                let kind = plan.encode(encoder, payload);
-                if kind == Kind::Update && relation.needs_wal() {
-                    counters::note(whole.unwrap_or(Event::WholeNoGain));
-                }
-                let deleting = xact::deleting_command(&old.row.header(), new.command);
-                let change = Change {
-                    maps: [
-                        self.unsettle(&page, block),
-                        old_locked.as_ref().and_then(|_| self.unsettle(&old_page, old_block)),
-                    ],
-                    logical: self.audience.main_data(new.logical),
-                    unlogged: Unlogged { inserting: new.command, deleting, token: None },
-                    epoch: self.epoch,
-                    body: new.row.body(),
-                    ..Change::new(kind, payload)
-                };
-                let old_offset = old.offset;
-                log::log_and_apply(relation, locked, old_locked.as_deref_mut(), &change);
-                Some((place, old_offset, crowded))
-            },
-        )?;
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        let kind = self.encode(&mut scratch, old, (block, place), basis, heap_only, new);
+        let change = Change {
+            maps,
+            logical: self.audience.main_data(new.logical),
+            unlogged: Unlogged { inserting: new.command, deleting, token: None },
+            epoch: self.epoch,
+            body: new.row.body(),
+            ..Change::new(kind, &scratch.payload)
+        };
+        log::log_and_apply(relation, locked, old_locked.as_deref_mut(), &change);
+        SCRATCH.set(Some(scratch));
 
-        match old_locked {
-            Some(old_locked) => keep_inserter_hint(old_locked, old_offset, new.hints),
-            None => keep_inserter_hint(locked, old_offset, new.hints),
-        }
+        keep_inserter_hint(old_locked.as_deref().unwrap_or(locked), old_offset, new.hints);
         if crowded {
             PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, true);
         }
@@ -177,26 +132,69 @@ impl Writer<'_> {
         Some(Replaced { tid: Tid { block, line: place.line }, heap_only })
     }
 
+    /// R2 and B1.
     #[inline]
-    fn reason_for_whole_row(
-        &self,
-        old: &Stored<'_>,
-        pages: [Page<'_>; 2],
-        new: &Replacement<'_>,
-    ) -> Option<Event> {
-        if new.logical.is_some() {
-            Some(Event::WholeLogical)
-        } else if !settings::DELTAS.get() {
-            Some(Event::WholeDisabled)
-        } else {
-            let has_digest = pages.iter().all(|page| page.form() != Form::Heap);
-            (!self.is_fresh(old) || !has_digest || !self.relation.needs_wal()).then_some(Event::WholeStale)
+    fn basis(&self, old: &Stored<'_>, forms: (Form, Option<Form>), new: &Replacement<'_>) -> Basis {
+        match Basis::of(self.epoch, &old.row.header(), forms) {
+            Basis::Lent { .. } if leaving::is_leaving(self.relation) => Basis::Nothing,
+            _ if new.logical.is_some() || !settings::DELTAS.get() || !self.relation.needs_wal() => {
+                Basis::Nothing
+            }
+            basis => basis,
         }
     }
 
-    /// Whether the row's next version could be logged as a delta.
     #[inline]
-    pub fn is_fresh(&self, row: &Stored<'_>) -> bool {
-        self.epoch.is_fresh(&row.row.header())
+    fn encode(
+        &self,
+        scratch: &mut Scratch,
+        old: Stored<'_>,
+        (block, place): (Block, Place),
+        basis: Basis,
+        heap_only: bool,
+        new: &Replacement<'_>,
+    ) -> Kind {
+        let Scratch { payload, anchors, encoder } = scratch;
+        let anchors = match basis == Basis::Fresh && columns::may_have_moved(old.row, new.row) {
+            true => anchors.between(self.relation.file_number(), old.row, new.row, self.relation.layouts()),
+            false => &[],
+        };
+        let Replacement { row, old_xmax, new_xmax, logical, .. } = *new;
+        let (xid, header, body, decoded) = (self.xid, row.header(), row.body(), logical.is_some());
+        let plan = UpdatePlan {
+            xid,
+            old,
+            old_xmax,
+            basis,
+            anchors,
+            block,
+            place,
+            header,
+            body,
+            new_xmax,
+            heap_only,
+            decoded,
+        };
+        let kind = plan.encode(encoder, payload);
+        match (kind, basis) {
+            (Kind::Delta, Basis::Fresh) => {}
+            (Kind::Delta, _) => counters::note(Event::Borrowed),
+            _ if !self.relation.needs_wal() => {}
+            _ if decoded => counters::note(Event::WholeLogical),
+            _ if !settings::DELTAS.get() => counters::note(Event::WholeDisabled),
+            (_, Basis::Fresh) => counters::note(Event::WholeNoGain),
+            _ => counters::note(Event::WholeStale),
+        }
+        kind
+    }
+}
+
+/// Pages are locked in block order.
+fn lock_in_order<'a>(a: &'a mut Pin, b: &'a mut Pin) -> (Exclusive<'a>, Exclusive<'a>) {
+    if a.block() < b.block() {
+        (a.exclusive(), b.exclusive())
+    } else {
+        let first = b.exclusive();
+        (a.exclusive(), first)
     }
 }

@@ -75,8 +75,12 @@ fn write(relation: Relation, mut pages: Pages<Frame<'_>>, change: &Change<'_>) {
     let checked =
         change.check(xact::current_xid_if_any(), conditions).unwrap_or_else(|error| super::unreadable(error));
     #[cfg(feature = "pg_test")]
-    if change.kind == Kind::Delta || checked.moves {
-        crate::pg::runtime::pause::point(if checked.moves { "move_chosen" } else { "delta_chosen" });
+    if checked.copies {
+        crate::pg::runtime::pause::point(if change.kind == Kind::Delta {
+            "delta_chosen"
+        } else {
+            "move_chosen"
+        });
     }
     xlog::critical(
         #[inline(always)]

@@ -76,7 +76,7 @@ fn torn_pages_across_truncation(checksums: bool) {
     ledger.check(&cluster);
 }
 
-/// Compaction moves rows that no record since the checkpoint has written, so it needs its image (R4).
+/// Joining holes moves rows that no record since the checkpoint has written, so it must log them (R4).
 fn torn_pages_across_compaction(checksums: bool) {
     let (mut cluster, ledger) = start(cramped_server(checksums).set("autovacuum", "off"));
     let mut client = cluster.connect();
@@ -86,13 +86,13 @@ fn torn_pages_across_compaction(checksums: bool) {
     );
     client.run("CHECKPOINT");
     let mut disk = Disk::watch(&ledger, &cluster);
-    let start = cluster.flush_wal();
-    // The holes that the narrow rows leave are too small for the wide ones.
+    // The holes that the narrow rows leave are too small for wider ones.
     client.run("DELETE FROM ledger WHERE id % 2 = -1");
     client.run("VACUUM ledger");
-    let range = [format!("--start={start}"), format!("--end={}", cluster.flush_wal())];
-    let images = cluster.tool("pg_waldump").args(["--rmgr=custom221", "--fullpage"]).args(range).run();
-    assert!(!images.is_empty(), "nothing was compacted");
+    client.run(
+        "INSERT INTO ledger SELECT id, 0, 0, rpad(id::text, 900, md5(id::text)) FROM generate_series(-900, -801) id",
+    );
+    assert!(client.value::<bool>("SELECT count > 10 FROM wal_delta_stats WHERE name = 'compacted'"));
     for _ in 0..2 {
         client.run("UPDATE ledger SET counter = counter + 1 WHERE id < 0 AND id % 8 = 0");
         disk.copy(&cluster);

@@ -23,6 +23,7 @@ macro_rules! with_and_without_checksums {
 }
 
 mod backup;
+mod borrowing;
 mod check;
 mod checkpoint_race;
 mod crash;

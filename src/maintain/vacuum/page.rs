@@ -9,11 +9,12 @@ use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::xact::Xacts;
 use crate::pg::xact::snapshot::Horizon;
 use crate::table::damage::{self, OrDamaged};
-use crate::table::prune::{self, Cleanup};
+use crate::table::prune::Cleanup;
 use storage::ids::{Block, Line, Xid};
 use storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use storage::page::space::Space;
 use storage::page::{Damage, Page, Pointer};
+use storage::upkeep::moves::Room;
 use storage::upkeep::prune::Pruning;
 use storage::upkeep::vacuum::{self, FalseMark, Survey};
 
@@ -89,8 +90,8 @@ impl Vacuum<'_> {
         let mut survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
         survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
-        if !pruning.changes.is_empty() || space.has_holes() {
-            space = prune::compact_if(self.relation, &mut locked, Space::is_fragmented);
+        if !pruning.changes.is_empty() {
+            space = Space::exact(&damage::checked(self.relation, &locked))?;
         }
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());
@@ -132,7 +133,7 @@ impl Vacuum<'_> {
             self.warn_of(fault, locked.block());
         }
         let (freezes, map, horizon) = (&survey.freezes[..], marking.change, marking.horizon);
-        Cleanup { pruning, freezes, map, horizon, trim_lines: true, log_for_hints: true }
+        Cleanup { pruning, freezes, map, horizon, room: Room::AsItFalls, log_for_hints: true }
             .carry_out(self.relation, locked);
 
         let was_visible = bits & ALL_VISIBLE != 0;

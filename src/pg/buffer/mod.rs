@@ -355,6 +355,12 @@ impl<'a> Exclusive<'a> {
         unsafe { &mut *self.0.0.page.as_ptr() }
     }
 
+    /// Whether this guard's pin is the only one, so that rows may be moved.
+    pub fn is_cleanup_lock(&self) -> bool {
+        // SAFETY: the buffer is pinned and locked exclusively.
+        unsafe { call!(IsBufferCleanupOK(self.0.0.buffer)) }
+    }
+
     #[inline(always)]
     pub fn frame(&mut self) -> Frame<'_> {
         Frame(self.0.0, PhantomData)

@@ -9,6 +9,7 @@ mod encode;
 mod format;
 mod in_place;
 mod index;
+pub mod overlay;
 mod writer;
 
 pub use decode::decode;

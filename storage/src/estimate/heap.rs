@@ -168,7 +168,12 @@ impl HeapUpdate<'_> {
     /// Heap leaves out the column data that the two versions share at either end.
     pub(super) fn new_version(&self, old: Option<&Known>, written: Lsn) -> Option<Known> {
         if let Some(image) = self.block.image {
-            return Some(Known { row: row_at(image, self.new.line)?.to_vec(), complete: true, written });
+            return Some(Known {
+                row: row_at(image, self.new.line)?.to_vec(),
+                complete: true,
+                written,
+                folded: false,
+            });
         }
         let mut data = self.block.data;
         let mut shared = |flag: u8| match self.flags & flag {
@@ -186,6 +191,6 @@ impl HeapUpdate<'_> {
         let zeros = vec![0; if columns.is_some() { 0 } else { prefix.max(suffix) }];
         let columns = columns.unwrap_or(&zeros);
         let row = [head, &columns[..prefix], middle, &columns[columns.len() - suffix..]].concat();
-        Some(Known { row, complete, written })
+        Some(Known { row, complete, written, folded: false })
     }
 }

@@ -17,6 +17,8 @@ pub struct Known {
     pub complete: bool,
     /// The record that wrote it, or 0 if that was before the last checkpoint.
     pub written: Lsn,
+    /// It would have been borrowed and folded, and so would not be fresh.
+    pub folded: bool,
 }
 
 impl Known {
@@ -77,10 +79,10 @@ impl Memory {
 
     pub fn replace_page<'a>(&mut self, block: Block, rows: impl Iterator<Item = (Line, &'a [u8])>) {
         let Some(page) = self.page(block) else { return };
-        page.room.iter_mut().for_each(Room::note_checkpoint);
         let before = page.size();
-        page.rows =
-            rows.map(|(line, row)| (line, Known { row: row.to_vec(), complete: true, written: 0 })).collect();
+        page.rows = rows
+            .map(|(line, row)| (line, Known { row: row.to_vec(), complete: true, written: 0, folded: false }))
+            .collect();
         let after = page.size();
         self.used = self.used + after - before;
     }

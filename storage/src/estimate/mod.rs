@@ -15,19 +15,20 @@ use crate::page::PageBytes;
 use crate::page::space::Reserve;
 use crate::row::columns::{self, Column, Cursor, Layout};
 use crate::row::{Row, aligned};
+use crate::wal::record::cost_of_folding;
 use heap::{Change, HeapUpdate};
 use memory::{Known, Memory};
 
 /// Core's headers in a record that names one page.
 const HEADERS: usize = 44;
 /// What each further page of the same table adds.
-const FURTHER_PAGE: usize = 8;
+const FURTHER_PAGE: usize = 10;
 const INSERT: usize = HEADERS + 3;
 const INSERTED_ROW: usize = 8;
 const UPDATE: usize = HEADERS + 10;
 const CLEANUP: usize = HEADERS + 20;
 /// A deletion or a lock.
-const MARK: u64 = aligned(HEADERS + 9) as u64;
+const MARK: u64 = aligned(HEADERS + 11) as u64;
 
 /// What the catalogs say of a heap table.
 #[derive(Clone, Debug, Default)]
@@ -118,7 +119,7 @@ impl Estimate {
                     let logged = Row::new(&row).map_or(0, |row| context.logged_len(row, None, &self.shape));
                     bytes += INSERTED_ROW + logged;
                     self.inserted_rows += 1;
-                    self.memory.put(tid, Known { row, complete: true, written: record.lsn });
+                    self.memory.put(tid, Known { row, complete: true, written: record.lsn, folded: false });
                 }
                 self.other_bytes += aligned(bytes) as u64;
             }
@@ -143,7 +144,7 @@ impl Estimate {
         self.moves += u64::from(moved);
 
         let old = self.memory.take(update.old);
-        let Some(new) = update.new_version(old.as_ref(), record.lsn) else { return };
+        let Some(mut new) = update.new_version(old.as_ref(), record.lsn) else { return };
         let old_len = old.as_ref().unwrap_or(&new).row.len();
         let reserve = self.shape.fillfactor.map_or(Reserve::OneRow, Reserve::Fillfactor);
         if let Some(room) = self.memory.room(update.old.block, old_len, reserve) {
@@ -151,34 +152,49 @@ impl Estimate {
             let keeps_entries =
                 update.heap_only || moved && old.as_ref().is_some_and(|old| self.same_in_indexes(old, &new));
             let pages = if outcome.stays { 0 } else { FURTHER_PAGE };
-            let bytes = UPDATE + pages + self.new_version_len(update, old.as_ref(), &new, context);
+            let (len, fold) = self.new_version_len(update, old.as_ref(), &new, outcome.stays, context);
+            let bytes = UPDATE + pages + len;
+            new.folded = fold.is_some();
             let weight = self.memory.weight();
             self.sample.updates += weight;
             self.sample.bytes += weight * aligned(bytes) as f64;
             self.sample.prunings += weight * f64::from(outcome.prunes);
+            // Vacuum makes the folds that no reader's pruning does.
+            self.sample.bytes += weight * fold.filter(|_| outcome.prunes).unwrap_or(0) as f64;
             self.sample.more_indexed +=
                 weight * (f64::from(update.heap_only) - f64::from(outcome.stays && keeps_entries));
         }
         self.memory.put(update.new, new);
     }
 
+    /// The bytes that the update logs for the row, and those of its fold if it borrows.
     fn new_version_len(
         &self,
         update: &HeapUpdate<'_>,
         old: Option<&Known>,
         new: &Known,
+        stays: bool,
         context: &mut Context,
-    ) -> usize {
-        let Some(row) = Row::new(&new.row) else { return 0 };
-        let decoded = update.logical && !self.shape.withheld;
-        let fresh = old.filter(|old| old.written > context.redo && !decoded);
-        let version = match fresh.and_then(|old| Row::new(&old.row)) {
-            Some(source) => context.logged_len(row, Some(source), &self.shape),
-            None if new.complete => context.logged_len(row, None, &self.shape),
-            None => row.body().len(),
+    ) -> (usize, Option<usize>) {
+        let Some(row) = Row::new(&new.row) else { return (0, None) };
+        let whole = if new.complete { context.logged_len(row, None, &self.shape) } else { row.body().len() };
+        let Some((old, source)) =
+            old.filter(|_| !update.logical).and_then(|old| Some((old, Row::new(&old.row)?)))
+        else {
+            let identity = update.identity.as_deref().and_then(Row::new);
+            return (
+                whole + identity.map_or(0, |identity| context.logged_len(identity, Some(row), &self.shape)),
+                None,
+            );
         };
-        let identity = update.identity.as_deref().filter(|_| decoded).and_then(Row::new);
-        version + identity.map_or(0, |identity| context.logged_len(identity, Some(row), &self.shape))
+        let recent = old.written > context.redo;
+        let lot = recent.then_some(self.updates as u32);
+        let fold = cost_of_folding(source.body(), row.body(), whole, lot).filter(|_| stays);
+        match fold {
+            _ if recent && !old.folded => (context.logged_len(row, Some(source), &self.shape), None),
+            Some(_) => (context.logged_len(row, Some(source), &self.shape), fold),
+            None => (whole, None),
+        }
     }
 
     /// Whether every indexed column is known to be unchanged.

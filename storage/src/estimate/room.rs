@@ -38,11 +38,6 @@ impl Room {
         Room { largest_row, gap: reserve.bytes(largest_row) + leftover, ..Room::default() }
     }
 
-    /// Only a fresh row can be moved.
-    pub fn note_checkpoint(&mut self) {
-        self.movable = None;
-    }
-
     pub fn update(&mut self, xid: Xid, old_len: usize, new_len: usize) -> Outcome {
         // A transaction cannot free the versions that it has replaced itself.
         let prunes = self.crowded && self.last_updater != xid;

@@ -24,13 +24,16 @@ impl Epoch {
         self.first_xid.is_valid() && redo <= self.redo
     }
 
-    /// Whether a record after the redo pointer wrote this row's body.
+    /// Whether the row was added after the redo pointer.
+    #[inline]
+    pub fn is_recent(self, row: &Header) -> bool {
+        self.first_xid.is_normal() && row.xmin().is_normal() && !row.xmin().precedes(self.first_xid)
+    }
+
+    /// Whether a record after the redo pointer wrote all of this row's body, from nothing that is in doubt
+    /// (R2, B1, B5).
     #[inline]
     pub fn is_fresh(self, row: &Header) -> bool {
-        let written_whole = row.infomask2 & (info2::BORROWED | info2::FOLDED) == 0;
-        written_whole
-            && self.first_xid.is_normal()
-            && row.xmin().is_normal()
-            && !row.xmin().precedes(self.first_xid)
+        self.is_recent(row) && row.infomask2 & info2::UNSETTLED == 0
     }
 }

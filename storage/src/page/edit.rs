@@ -5,7 +5,7 @@ use super::{
     at, digest, get_u16, get_u32,
 };
 use crate::ids::{Line, Lsn, Offset, Xid};
-use crate::row::{HEADER_SIZE, Header, Row};
+use crate::row::{HEADER_SIZE, Header, Row, info};
 
 const CORE_LAYOUT_VERSION: u16 = 4;
 
@@ -196,22 +196,29 @@ impl<'a> Editor<'a> {
         result
     }
 
+    #[inline]
+    fn row(&self, line: Line) -> (Pointer, Option<Row<'_>>) {
+        match Pointer::from_word(get_u32(self.page.0, pointer_at(line))) {
+            pointer @ Pointer::Row { offset, len } => {
+                (pointer, self.page.0.get(offset.into()..usize::from(offset + len)).and_then(Row::new))
+            }
+            pointer => (pointer, None),
+        }
+    }
+
     /// What a line adds to the digest.
     #[inline]
     fn term(&self, line: Line) -> u16 {
-        let pointer = Pointer::from_word(get_u32(self.page.0, pointer_at(line)));
-        if let Pointer::Row { offset, len } = pointer
-            && let Some(row) = self.page.0.get(offset.into()..usize::from(offset + len)).and_then(Row::new)
-        {
-            return digest::of_line_with_row(line, pointer, &row.header(), row.body());
+        match self.row(line) {
+            (pointer, Some(row)) => digest::of_line_with_row(line, pointer, &row.header(), row.body()),
+            (pointer, None) => digest::of_pointer(line, pointer),
         }
-        digest::of_pointer(line, pointer)
     }
 
     /// Points a line at the place that its row has been copied to.
     #[inline]
-    pub fn repoint(&mut self, line: Line, offset: Offset, len: u16) {
-        let pointer = Pointer::Row { offset: offset.get() as u16, len };
+    pub(crate) fn repoint(&mut self, line: Line, offset: Offset, len: usize) {
+        let pointer = Pointer::Row { offset: offset.get() as u16, len: len as u16 };
         if let Some(sum) = &mut self.sum {
             let old = Pointer::from_word(get_u32(self.page.0, pointer_at(line)));
             *sum = sum
@@ -219,5 +226,26 @@ impl<'a> Editor<'a> {
                 .wrapping_add(digest::of_pointer(line, pointer));
         }
         self.page.set_pointer(line, pointer);
+    }
+
+    /// Writes the header of a line's row at its new place, and points the line there. The body is to follow, and
+    /// its hash stays as it was, so a wrong one fails the digest.
+    pub(crate) fn reseat(
+        &mut self,
+        line: Line,
+        offset: Offset,
+        len: usize,
+        mut header: Header,
+    ) -> Option<()> {
+        if let Some(sum) = self.sum {
+            // Only the primary keeps the digest, and only it has hints and commands worth keeping.
+            let old = self.row(line).1?.header();
+            header.command = old.command;
+            header.infomask |= old.infomask & (info::HINTS | info::COMBO_CID);
+            self.sum = Some(sum.wrapping_sub(digest::of_state(&old)).wrapping_add(digest::of_state(&header)));
+        }
+        header.write(self.rows().get_mut(offset.get()..offset.get() + len)?.first_chunk_mut()?);
+        self.repoint(line, offset, len);
+        Some(())
     }
 }

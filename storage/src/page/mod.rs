@@ -363,16 +363,6 @@ impl<'a> Page<'a> {
         lens.fold(0, i16::max) as usize
     }
 
-    /// The average length of the rows, if there are any.
-    pub fn mean_row_len(&self) -> Option<usize> {
-        let (bytes, rows) =
-            (1..self.lines + 1).fold((0, 0), |(bytes, rows), line| match self.pointer(line) {
-                Pointer::Row { len, .. } => (bytes + usize::from(len), rows + 1),
-                _ => (bytes, rows),
-            });
-        usize::checked_div(bytes, rows)
-    }
-
     /// A page in heap form has no digest, and passes.
     pub fn check_digest(&self) -> Result<(), Damage> {
         let computed = match self.form() {

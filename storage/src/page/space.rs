@@ -1,4 +1,4 @@
-//! Where a new row goes on a page. Rows never move, so free space is a gap and some holes.
+//! Where a new row goes on a page. Rows seldom move, so free space is a gap and some holes.
 
 use crate::ids::{Line, Offset};
 use crate::page::{
@@ -20,8 +20,6 @@ const MAX_DEFAULT_RESERVE: usize = PAGE_SIZE / 4;
 const SMALL_ROW: usize = aligned(500);
 /// A page with this much free space takes any row that fits, whatever the reserve.
 const NEARLY_EMPTY: usize = MAX_ROW_SIZE - MAX_LINES as usize / 8 * LINE_SIZE;
-/// A row that changes length gets this share of its size as slack.
-const SLACK_DIVISOR: usize = 32;
 
 /// How much room inserts leave for updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -258,7 +256,7 @@ impl Space {
     /// The size of update that the page should be ready for, given one of its rows: that of its
     /// largest row, up to twice `len`. The rows are not looked at while any such size would fit.
     #[inline(always)]
-    pub fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
+    fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
         if self.is_ample(len) || self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
         }
@@ -271,51 +269,42 @@ impl Space {
     }
 
     /// What to tell the free space map, which is asked for [`Reserve::needed`] bytes. Holes count
-    /// in full, since a row may fit any of them; an insert that then fails corrects the map.
+    /// in full, since an insert that finds the room in pieces joins them.
     pub fn advertised(&self) -> usize {
-        if self.total() >= MAX_ROW_SIZE { EMPTY_PAGE } else { self.total() }
+        match self.gap() {
+            // Joining makes room for a line pointer too.
+            None if self.next_line <= MAX_LINES => self.hole_bytes.saturating_sub(aligned(LINE_SIZE)),
+            _ if self.total() >= MAX_ROW_SIZE => EMPTY_PAGE,
+            _ => self.total(),
+        }
     }
 
-    /// Whether so much space is in holes too small for a row of `len` bytes that it is worth a
-    /// page image to join them.
-    pub fn is_fragmented(&self, len: usize) -> bool {
-        let size = aligned(len.max(SMALLEST_ROW));
-        let wasted: usize = self.holes.iter().map(|hole| usize::from(hole.len) % size).sum();
-        wasted >= (PAGE_SIZE / 3).max(size)
+    /// Whether the page would admit a row of `len` bytes only once its holes were joined.
+    #[inline]
+    pub fn is_in_pieces(&self, len: usize, reserve: Reserve) -> bool {
+        self.has_holes() && !self.fits(len) && self.advertised() >= reserve.needed(len)
     }
 
-    /// As [`Space::is_fragmented`], for a reader, which unlike vacuum cannot free line pointers. With no room
-    /// for another, every update leaves the page, however large its holes. Where rows differ in size, that
-    /// costs less than an image.
-    pub fn is_stuck(&self, len: usize) -> bool {
-        let size = aligned(len.max(SMALLEST_ROW));
-        let lacks_pointer = self.gap().is_none() && self.next_line <= MAX_LINES;
-        let is_uniform = || self.holes.iter().all(|hole| usize::from(hole.len).is_multiple_of(size));
-        lacks_pointer && self.hole_bytes >= 2 * size && is_uniform() || self.is_fragmented(len)
-    }
-
-    /// Whether the page should be pruned as soon as it can be, now that an update has put a row at
-    /// `line` and the next may have `len` bytes. Each pruning costs a record, so a page with one dead version and room for
-    /// the next is left alone. `busy` says that it had dead versions before, or rows change size.
+    /// Whether the page should be pruned as soon as it can be, now that an update has taken `line` and changed a
+    /// row's length from `before` to `len`. Each pruning costs a record, so a page with one dead version and room
+    /// for the next is left alone.
     #[inline(always)]
-    pub fn is_crowded(&self, len: usize, line: Line, busy: bool) -> bool {
+    pub fn is_crowded(&self, page: &Page<'_>, line: Line, [before, len]: [usize; 2]) -> bool {
+        let next = self.next_version_len(page, len);
         // Below the reserve, the next version would take the bytes that are kept for line pointers.
-        let short = !self.fits(len) || self.total() < Reserve::OneRow.bytes(len);
+        let short = !self.fits(next) || self.total() < Reserve::OneRow.bytes(next);
+        let busy = before != len || page.prune_xid().is_valid();
         short || busy && (self.total() < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
     }
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.
-    /// With `slack`, a row in the gap leaves a little room after it for a longer successor.
     #[inline(always)]
-    pub fn take(&mut self, page: &Page<'_>, len: usize, slack: bool) -> Option<Place> {
+    pub fn take(&mut self, page: &Page<'_>, len: usize) -> Option<Place> {
         let (size, gap) = (aligned(len), self.gap()?);
         let start = match self.take_hole(size) {
             Some(start) => start,
             None => {
-                let spare = gap.checked_sub(size)?;
-                let extra = if slack { size / SLACK_DIVISOR / 8 * 8 } else { 0 };
-                // Slack never costs the room for one more row.
-                self.upper -= size + if spare % (size + LINE_SIZE) >= extra { extra } else { 0 };
+                self.upper -= Some(size).filter(|&size| size <= gap)?;
                 self.upper
             }
         };

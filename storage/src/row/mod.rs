@@ -42,6 +42,8 @@ pub mod info2 {
     pub const BORROWED: u16 = 0x0800;
     /// The row lies where another did, and no record wrote all of it (B5).
     pub const FOLDED: u16 = 0x1000;
+    /// Neither holds for a row that a record writes whole.
+    pub const UNSETTLED: u16 = BORROWED | FOLDED;
     pub const KEYS_UPDATED: u16 = 0x2000;
     pub const HOT_UPDATED: u16 = 0x4000;
     pub const HEAP_ONLY: u16 = 0x8000;
@@ -149,6 +151,11 @@ impl Header {
     #[inline(always)]
     pub fn is_heap_only(&self) -> bool {
         self.infomask2 & info2::HEAP_ONLY != 0
+    }
+
+    #[inline]
+    pub fn is_borrowed(&self) -> bool {
+        self.infomask2 & info2::BORROWED != 0
     }
 
     /// Whether the next version is heap-only, unless its transaction is known to have failed.

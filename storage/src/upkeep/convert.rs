@@ -7,7 +7,7 @@ use crate::row::{Header, aligned, info2};
 
 /// These bits mean nothing in heap form, and an image settles every row (B3).
 fn settle(header: &mut Header) {
-    header.set_flag2(info2::BORROWED | info2::FOLDED, false);
+    header.set_flag2(info2::UNSETTLED, false);
 }
 
 /// A page in heap form with its rows packed in front of a special area, if there is room for one.

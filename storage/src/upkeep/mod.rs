@@ -2,9 +2,9 @@
 
 pub mod bottom_up;
 pub mod convert;
+pub mod moves;
 pub mod prune;
 pub mod rebuild;
-pub mod relocate;
 pub mod rewrite;
 pub mod vacuum;
 pub mod verify;

@@ -4,8 +4,8 @@ use crate::ids::{Line, Offset, Xid};
 use crate::mvcc::chain::{Chain, PerLine};
 use crate::mvcc::visibility::{Hints, Judge, Life};
 use crate::mvcc::xact::Transactions;
+use crate::page::space::Space;
 use crate::page::{Damage, MAX_LINES, Page, Pointer, Stored};
-use crate::upkeep::relocate::Move;
 
 /// A row version that stays.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +29,10 @@ pub struct Pruning {
     pub horizon: Xid,
     /// The oldest transaction that may leave more to prune.
     pub next_prune_xid: Xid,
-    /// A fresh row that moves into a hole.
-    pub relocation: Option<Move>,
+    /// The lengths of the longest row that goes, and of the longest that stays.
+    pub longest_removed: usize,
+    pub longest_kept: usize,
+    pub keeps_borrowed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,11 +80,11 @@ pub fn plan(
         let mut target = targets[usize::from(line)];
         if let (Some(stored), Some(verdict)) = (page.row(line)?, verdicts[usize::from(line)]) {
             if verdict.dead && target.is_none() {
-                // A failed insertion or update, which no live version comes after.
+                // A failed insertion or update, which no live version comes after. B2 needs all of them gone.
                 target = Some(if stored.row.header().is_heap_only() { Pointer::Unused } else { vacated });
             }
             match target {
-                Some(_) => pruning.remove(verdict),
+                Some(_) => pruning.remove(&stored, verdict),
                 None => pruning.keep(&stored, verdict),
             }
         }
@@ -128,8 +130,9 @@ fn shorten_chain(
 }
 
 impl Pruning {
-    fn remove(&mut self, verdict: Verdict) {
+    fn remove(&mut self, stored: &Stored<'_>, verdict: Verdict) {
         self.removed += 1;
+        self.longest_removed = self.longest_removed.max(stored.row.bytes().len());
         // A version that goes only because a later one is dead adds nothing: its deleter committed first.
         if let Verdict { life: Life::Deleted(xid), dead: true, .. } = verdict {
             self.horizon = self.horizon.newest(xid);
@@ -141,7 +144,21 @@ impl Pruning {
         if let Life::Deleted(xid) | Life::Deleting(xid) = life {
             self.next_prune_xid = self.next_prune_xid.oldest(xid);
         }
+        self.longest_kept = self.longest_kept.max(stored.row.bytes().len());
+        self.keeps_borrowed |= stored.row.header().is_borrowed();
         self.survivors.push(Survivor { line: stored.line, offset: stored.offset, life, hints });
+    }
+
+    /// What to offer to other pages' rows, given the space that the plan has left.
+    ///
+    /// Holes make rows of changing length leave their page more often than on heap. If only vacuum offered
+    /// their room again, the table would grow by as much. The page keeps enough for its own updates.
+    pub fn room_to_spare(&self, space: &Space) -> Option<usize> {
+        let lost_few = self.newly_dead > 0 && self.survivors.len() > self.removed as usize;
+        space
+            .total()
+            .checked_sub(self.longest_kept)
+            .filter(|&spare| lost_few && spare >= 2 * self.longest_kept)
     }
 
     /// The line pointers once the plan is carried out.

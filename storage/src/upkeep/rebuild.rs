@@ -1,32 +1,13 @@
-//! Changes that are logged as a page image: joining holes, and discarding damaged rows.
+//! Discarding damaged rows and pages, which is logged as a page image.
 
-use crate::ids::{Line, Offset};
+use crate::ids::Line;
 use crate::mvcc::xact::Transactions;
-use crate::page::space::Space;
 use crate::page::{
     Damage, Editor, Flag, Form, LOCAL_FLAGS_AT, MAX_LINES, PAGE_SIZE, Page, PageBytes, PageMut, Pointer,
     digest,
 };
-use crate::row::{aligned, info2};
+use crate::row::info2;
 use crate::upkeep::verify::{IdRange, Links};
-
-/// The page with its rows moved together. Line numbers stay.
-pub fn compacted(page: &Page<'_>) -> Result<Box<PageBytes>, Damage> {
-    Space::exact(page)?;
-    let mut bytes = Box::new(*page.bytes());
-    let (mut out, mut upper) = (Editor::new(&mut bytes), page.end());
-    for stored in page.rows() {
-        let stored = stored?;
-        let row = stored.row.bytes();
-        upper -= aligned(row.len());
-        out.page.0[upper..upper + row.len()].copy_from_slice(row);
-        out.repoint(stored.line, Offset::from_bytes(upper), row.len() as u16);
-    }
-    out.page.set_upper(upper);
-    out.page.set_flag(Flag::Holes, false);
-    out.finish();
-    Ok(bytes)
-}
 
 /// A page to put in place of one that is given up. Indexes may point to any of its lines, so all are
 /// dead: none is reused until vacuum has removed their entries.

@@ -3,12 +3,12 @@
 //! A page may be any mix of its versions since the redo pointer. So every place comes from the
 //! record, every value written is absolute, and nothing here fails on account of a page's contents.
 
+use crate::delta::overlay;
 use crate::ids::{Block, CommandId, Line, Offset, Tid, Xid};
 use crate::page::{Editor, Flag, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, Pointer};
 use crate::row::{Command, HEADER_SIZE, Header, info, info2};
-use crate::upkeep::relocate::Move;
 use crate::wal::record::{
-    Body, Cleanup, Insert, Link, Mark, NewRow, Record, RecordError, Rows, Settle, Step, Update,
+    Body, Cleanup, Insert, Link, Mark, Moved, NewRow, Record, RecordError, Rows, Settle, Step, Update,
 };
 
 /// What only the writing backend needs in rows, and so is not logged.
@@ -51,7 +51,7 @@ pub fn apply(record: &Record<'_>, origin: Origin, page: &mut Editor<'_>, old: Op
             page.page.expect_pruning(origin.xid);
             apply_settle(settle, true, page, origin.block)
         }
-        Record::Cleanup(cleanup) => apply_cleanup(cleanup, page),
+        Record::Cleanup(cleanup) => apply_cleanup(cleanup, page, origin.block),
         Record::Restate(restate) => {
             let start =
                 Some(restate.offset.get() + HEADER_SIZE).filter(|_| restate.offset.get() > PAGE_HEADER_SIZE);
@@ -228,7 +228,7 @@ fn apply_settle(settle: &Settle, abandoned: bool, page: &mut Editor<'_>, block: 
     }
 }
 
-fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut Editor<'_>) -> Applied {
+fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut Editor<'_>, block: Block) -> Applied {
     let mut first_free = MAX_LINES + 1;
     for step in cleanup.steps() {
         match step? {
@@ -248,9 +248,9 @@ fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut Editor<'_>) -> Applied {
         }
     }
     page.set_insert_hint(|hint| hint.min(first_free));
-    if let Some(Move { line, from, to, len }) = cleanup.relocation {
-        page.page.0.copy_within(from.get()..from.get() + usize::from(len), to.get());
-        page.repoint(line, to, len);
+    for moved in cleanup.moves() {
+        apply_move(moved?, cleanup.horizon, page, block)?;
+        page.page.set_flag(Flag::Holes, true);
     }
     if cleanup.removes {
         page.page.set_flag(Flag::Holes, true);
@@ -262,4 +262,24 @@ fn apply_cleanup(cleanup: &Cleanup<'_>, page: &mut Editor<'_>) -> Applied {
         page.page.set_upper(upper.into());
     }
     Ok(())
+}
+
+fn apply_move(moved: Moved<'_>, horizon: Xid, page: &mut Editor<'_>, block: Block) -> Applied {
+    match moved {
+        Moved::Copied { line, from, to, len } => {
+            page.page.0.copy_within(from.get()..from.get() + len, to.get());
+            page.repoint(line, to, len);
+            Ok(())
+        }
+        Moved::Written { row, folded, heap_only } => {
+            let header = Moved::header(&row, folded, heap_only, horizon, block);
+            page.reseat(row.line, row.offset, row.len, header).ok_or(RecordError::OutOfBounds)?;
+            let body = &mut page.rows()[body_range(&row)];
+            match row.body {
+                // B4: it writes without reading.
+                Body::Delta(bytes) if folded => overlay::apply(bytes, body).map_err(|_| RecordError::Delta),
+                whole => whole.expand(&[], body),
+            }
+        }
+    }
 }

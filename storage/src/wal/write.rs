@@ -2,7 +2,7 @@
 
 use super::Buffer;
 use super::apply::{Origin, Unlogged, apply, end_old_version};
-use super::record::{Kind, Record, RecordError, Restate, block};
+use super::record::{Kind, Moved, Record, RecordError, Restate, block};
 use crate::ids::{Block, Lsn, Xid};
 use crate::mvcc::fresh::Epoch;
 use crate::page::map::{self, MapChange};
@@ -103,8 +103,14 @@ impl<'a> Change<'a> {
     #[inline(always)]
     pub fn check(&'a self, xid: Xid, conditions: Conditions) -> Result<Checked<'a>, RecordError> {
         let record = Record::decode(self.kind, self.payload)?;
-        let moves = matches!(record, Record::Cleanup(cleanup) if cleanup.relocation.is_some());
-        Ok(Checked { change: self, record: record.with_body(self.body), xid, conditions, moves })
+        let copies = match &record {
+            Record::Update(update) => update.uses_old && !update.borrowed,
+            Record::Cleanup(cleanup) => cleanup.moves().try_fold(false, |copies, moved| {
+                moved.map(|moved| copies || matches!(moved, Moved::Copied { .. }))
+            })?,
+            _ => false,
+        };
+        Ok(Checked { change: self, record: record.with_body(self.body), xid, conditions, copies })
     }
 }
 
@@ -114,8 +120,8 @@ pub struct Checked<'a> {
     record: Record<'a>,
     xid: Xid,
     conditions: Conditions,
-    /// Whether redo copies a fresh row from one place to another.
-    pub moves: bool,
+    /// Whether redo reads a fresh row, as the source of a delta or to move it.
+    pub copies: bool,
 }
 
 /// What applying a record leaves for the log.
@@ -136,10 +142,11 @@ impl Checked<'_> {
             return Ok(());
         }
         // R4. The page is dirty by now, so a checkpoint that begins later waits for its lock.
-        let imaged = self.change.image.is_some() || self.moves && self.is_overtaken(log);
+        let moves = self.copies && self.change.kind == Kind::Cleanup;
+        let imaged = self.change.image.is_some() || moves && self.is_overtaken(log);
         self.log(log, pages, &applied, imaged);
         // R3.
-        if (self.change.kind == Kind::Delta || self.moves && !imaged) && self.is_overtaken(log) {
+        if self.copies && !imaged && self.is_overtaken(log) {
             self.restate(log, &mut pages.main);
         }
         Ok(())

@@ -3,6 +3,7 @@
 use wal_delta_storage::delta::{self, Encoder};
 use wal_delta_storage::ids::{CommandId, MultiId, Xid};
 use wal_delta_storage::mvcc::chain;
+use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::xact::{Holder, LockMode, Transactions};
 use wal_delta_storage::page::space::{Reserve, Space};
 use wal_delta_storage::page::{Editor, Form, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, SPECIAL};
@@ -10,6 +11,7 @@ use wal_delta_storage::row::columns::{self, Column, Cursor, Layout};
 use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Row};
 use wal_delta_storage::toast::ValuePointer;
 use wal_delta_storage::toast::patch::Patch;
+use wal_delta_storage::upkeep::moves::{self, Room};
 use wal_delta_storage::upkeep::rebuild;
 use wal_delta_storage::upkeep::verify::{IdRange, Verifier};
 use wal_delta_storage::upkeep::{convert, prune};
@@ -157,11 +159,6 @@ pub fn page(bytes: &PageBytes) {
     placement(page);
     pruning(page, true);
     pruning(page, false);
-    if let Ok(compacted) = rebuild::compacted(&page) {
-        let compacted = Page::new(&compacted).unwrap();
-        assert_eq!(compacted.check_digest(), page.check_digest());
-        assert!(!Space::exact(&compacted).unwrap().has_holes());
-    }
     let damaged = (1..=page.lines()).filter(|&line| page.row(line).is_err());
     let discarded: Vec<_> = damaged.map(|line| (line, Pointer::Dead)).collect();
     let mended = rebuild::with_pointers(&page, &discarded).unwrap();
@@ -190,7 +187,7 @@ fn placement(page: Page<'_>) {
         let mut taken: Vec<_> = (page.rows().flatten())
             .map(|stored| stored.offset.get()..stored.offset.get() + stored.row.bytes().len())
             .collect();
-        for place in std::iter::from_fn(|| space.take(&page, len, true)).take(8) {
+        for place in std::iter::from_fn(|| space.take(&page, len)).take(8) {
             let new = place.offset.get()..place.offset.get() + len;
             assert_eq!(page.pointer(place.line), Pointer::Unused);
             assert!(
@@ -204,9 +201,20 @@ fn placement(page: Page<'_>) {
 /// A record that does not apply would stop the primary, and then every replay.
 fn pruning(page: Page<'_>, indexed: bool) {
     let Ok(pruning) = prune::plan(page, &ByRemainder, |xid| xid.0 % 8 < 4, indexed) else { return };
+    let (epoch, room) =
+        (Epoch { redo: 1, first_xid: Xid(100) }, if indexed { Room::ForUpdate } else { Room::ForRow(2000) });
+    let Ok(moves) = moves::plan(page, ORIGIN.block, &pruning, epoch, room) else { return };
     let mut payload = Vec::new();
-    CleanupPlan { page, pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: indexed }
-        .encode(&mut payload);
+    CleanupPlan {
+        block: ORIGIN.block,
+        moves: &moves,
+        page,
+        pruning: &pruning,
+        freezes: &[],
+        horizon: Xid::INVALID,
+        trim_lines: indexed,
+    }
+    .encode(&mut payload);
     let mut after = *page.bytes();
     let mut editor = Editor::new(&mut after);
     assert_eq!(apply(&Record::decode(Kind::Cleanup, &payload).unwrap(), ORIGIN, &mut editor, None), Ok(()));

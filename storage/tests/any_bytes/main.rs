@@ -16,19 +16,20 @@ use wal_delta_storage::mvcc::freeze::Freeze;
 use wal_delta_storage::page::PAGE_SIZE;
 use wal_delta_storage::row::Xmax;
 use wal_delta_storage::upkeep::prune::Pruning;
-use wal_delta_storage::wal::record::{CleanupPlan, Kind, Link, Restate, Settle};
+use wal_delta_storage::wal::record::{Basis, CleanupPlan, Kind, Link, Restate, Settle};
 
 /// A page with chains, redirects, dead lines and holes, and a log with every kind that has a payload.
 static SAMPLE: LazyLock<Sheet> = LazyLock::new(|| {
     let mut sheet = Sheet::new();
-    let body = |row: u32, version: u32| [noise(row, 20), vec![b' '; 30], noise(version, 3)].concat();
+    let body = |row: u32, version: u32| [noise(row, 60), vec![b' '; 30], noise(version, 3)].concat();
     for row in 0..12 {
         let mut line = sheet.insert(96, &body(row, 0)).unwrap();
         for version in 0..row % 4 {
             let xid = 97 + version * 2 + row % 2;
             line = sheet
                 .update_as(xid, line, &body(row, xid), |plan| {
-                    plan.delta = plan.delta.filter(|_| version > 0);
+                    plan.basis =
+                        [Basis::Nothing, Basis::Fresh, Basis::Lent { recent: false }][version as usize];
                 })
                 .unwrap();
         }
@@ -48,8 +49,16 @@ static SAMPLE: LazyLock<Sheet> = LazyLock::new(|| {
     let settle = Settle { line, offset: row.offset, decoded: true };
     settle.encode(&mut payloads[0]);
     let freezes = [(row.offset, Freeze { xmin: true, xmax: Some(Xmax::key_sharer(Xid(9))) })];
-    CleanupPlan { page, pruning: &Pruning::default(), freezes: &freezes, horizon: Xid(9), trim_lines: true }
-        .encode(&mut payloads[1]);
+    CleanupPlan {
+        block: 7,
+        moves: &[],
+        page,
+        pruning: &Pruning::default(),
+        freezes: &freezes,
+        horizon: Xid(9),
+        trim_lines: true,
+    }
+    .encode(&mut payloads[1]);
     let (place, body) = Restate { offset: row.offset, body: row.row.body() }.parts();
     payloads[2] = [&place, body].concat();
     settle.encode(&mut payloads[3]);

@@ -5,6 +5,7 @@ mod freeze;
 mod fresh;
 mod indexing;
 mod locking;
+mod moves;
 mod prune;
 mod rewrite;
 mod space;

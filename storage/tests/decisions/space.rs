@@ -10,7 +10,6 @@ use wal_delta_storage::page::{
     Damage, Flag, MAX_LINES, MAX_ROW_SIZE, Page, PageMut, Pointer, SPECIAL, is_vacant,
 };
 use wal_delta_storage::row::HEADER_SIZE;
-use wal_delta_storage::upkeep::rebuild::compacted;
 
 fn body(len: usize) -> Vec<u8> {
     noise(len as u32, len - HEADER_SIZE)
@@ -56,7 +55,7 @@ proptest! {
         rows in prop::collection::vec((lengths(), any::<bool>()), 0..120),
         hint in prop_oneof![0..100u16, any::<u16>()],
         holes_flag: bool,
-        wanted in prop::collection::vec((lengths(), any::<bool>()), 1..100),
+        wanted in prop::collection::vec(lengths(), 1..100),
     ) {
         let mut sheet = with_holes(&rows);
         sheet.bytes[8190..].copy_from_slice(&u16::to_le_bytes(hint));
@@ -69,10 +68,10 @@ proptest! {
         let page = sheet.page();
         let mut free = free_bytes(&page);
         let (mut lines, mut upper, mut given) = (page.lines(), page.upper(), Vec::new());
-        for (len, slack) in wanted {
+        for len in wanted {
             let fits = space.fits(len);
             prop_assert_eq!(fits, len <= space.largest());
-            let place = space.take(&page, len, slack);
+            let place = space.take(&page, len);
             prop_assert_eq!(place.is_some(), fits);
             let Some(place) = place else { continue };
 
@@ -90,7 +89,7 @@ proptest! {
     }
 
     #[test]
-    fn exact_space_is_every_free_stretch_and_compaction_joins_them(
+    fn exact_space_is_every_free_stretch(
         rows in prop::collection::vec((lengths(), any::<bool>()), 1..120),
     ) {
         let sheet = with_holes(&rows);
@@ -100,12 +99,6 @@ proptest! {
         let pointer = if sheet.pointers().contains(&Pointer::Unused) { 0 } else { 4 };
         let expected = page.gap().checked_sub(pointer).map_or(0, |gap| gap + holes);
         prop_assert_eq!(Space::exact(&page).unwrap().total(), expected);
-
-        let joined = compacted(&page).unwrap();
-        let joined = Page::new(&joined).unwrap();
-        prop_assert_eq!(joined.gap(), free.iter().filter(|&&free| free).count());
-        prop_assert!(joined.rows().flatten().map(|r| (r.line, r.row)).eq(page.rows().flatten().map(|r| (r.line, r.row))));
-        prop_assert_eq!(joined.check_digest(), Ok(()));
     }
 }
 
@@ -178,11 +171,10 @@ fn rows_displaced(seed: u32, len: usize, updates: usize) -> usize {
         if lines[row].is_none() {
             sheet.delete(xid, line);
         }
-        if lines[row].is_none_or(|new| Space::of(&sheet.page()).unwrap().is_crowded(len, new, false)) {
+        if lines[row]
+            .is_none_or(|new| Space::of(&sheet.page()).unwrap().is_crowded(&sheet.page(), new, [len; 2]))
+        {
             sheet.prune(&Xacts::default(), xid + 1, true);
-            if Space::of(&sheet.page()).unwrap().is_stuck(len) {
-                *sheet.bytes = *compacted(&sheet.page()).unwrap();
-            }
         }
     }
     lines.iter().filter(|line| line.is_none()).count()
@@ -197,13 +189,6 @@ fn the_default_reserve_keeps_updates_on_their_page() {
         assert_eq!(rows_displaced(len as u32, len, 4), 0, "rows of {len} bytes");
         assert_eq!(rows_displaced(len as u32, len, updates), expected, "rows of {len} bytes");
     }
-}
-
-#[test]
-fn many_small_holes_are_fragmentation_only_for_larger_rows() {
-    let rows: Vec<_> = (0..80).map(|index| (96, index % 2 == 0)).collect();
-    let space = Space::exact(&with_holes(&rows).page()).unwrap();
-    assert_eq!([96, 104].map(|len| space.is_fragmented(len)), [false, true]);
 }
 
 #[test]
@@ -225,7 +210,7 @@ fn mixed_rows_displaced(seed: u32, epoch: Epoch) -> usize {
         }
     }
     let mut displaced = 0;
-    for (xid, choice) in (20..).zip(noise(seed + 1, 6)) {
+    for (xid, choice) in (20..).zip(noise(seed + 1, 40)) {
         let row = usize::from(choice) % rows.len();
         let (line, len) = rows[row];
         let Some(new) = sheet.update(xid, line, &body(len)) else {
@@ -234,7 +219,7 @@ fn mixed_rows_displaced(seed: u32, epoch: Epoch) -> usize {
         };
         rows[row].0 = new;
         let space = Space::of(&sheet.page()).unwrap();
-        if space.is_crowded(space.next_version_len(&sheet.page(), len), new, false) {
+        if space.is_crowded(&sheet.page(), new, [len; 2]) {
             sheet.prune(&Xacts::default(), xid + 1, true);
         }
     }
@@ -242,9 +227,9 @@ fn mixed_rows_displaced(seed: u32, epoch: Epoch) -> usize {
 }
 
 #[test]
-fn moving_fresh_rows_keeps_mixed_sizes_on_their_page() {
-    let displaced = |epoch| (0..200).map(|seed| mixed_rows_displaced(seed, epoch)).sum::<usize>();
-    let (with_moves, without) =
-        (displaced(Epoch { redo: 1, first_xid: Xid(20) }), displaced(Epoch::default()));
-    assert!(with_moves * 20 < without, "{with_moves} rows left their page with moves, and {without} without");
+fn going_home_keeps_mixed_sizes_on_their_page_whatever_their_age() {
+    for epoch in [Epoch { redo: 1, first_xid: Xid(20) }, Epoch::default()] {
+        let displaced: usize = (0..200).map(|seed| mixed_rows_displaced(seed, epoch)).sum();
+        assert!(displaced < 200 * 40 / 100, "{displaced} updates left their page");
+    }
 }

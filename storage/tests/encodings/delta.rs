@@ -247,3 +247,19 @@ fn the_proof_of_a_delta_refuses_any_that_gives_another_target() {
     assert!(!encoder.rebuilds(source, &delta[..delta.len() - 1], target));
     assert!(!encoder.rebuilds(source, &[], target));
 }
+
+proptest::proptest! {
+    #[test]
+    fn an_overlay_gives_its_target_whatever_lies_beyond_the_source(
+        source in proptest::collection::vec(0..3u8, 0..600),
+        target in proptest::collection::vec(0..3u8, 0..600),
+        calm in 0..400usize,
+    ) {
+        use wal_delta_storage::delta::overlay;
+        let [source, target] = [source, target].map(|bytes| [vec![1; calm], bytes].concat());
+        let (mut encoded, mut place) = (Vec::new(), source.clone());
+        assert!(overlay::encode(&source, &target, &mut encoded));
+        place.resize(target.len(), 0xff);
+        assert_eq!((overlay::apply(&encoded, &mut place), place), (Ok(()), target));
+    }
+}

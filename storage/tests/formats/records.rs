@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use wal_delta_storage::ids::{Offset, Tid, Xid};
 use wal_delta_storage::mvcc::freeze::Freeze;
 use wal_delta_storage::page::{Form, MAX_LINES, Pointer};
-use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax, info};
+use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax, info, info2};
 use wal_delta_storage::upkeep::prune::Pruning;
 use wal_delta_storage::wal::record::{
-    CleanupPlan, Identity, InsertFlags, Kind, Link, Logged, Mark, Record, RecordError, Restate, Settle,
-    UpdatePlan,
+    Basis, CleanupPlan, Identity, InsertFlags, Kind, Link, Logged, Mark, Record, RecordError, Restate,
+    Settle, UpdatePlan,
 };
 
 const SHARED: Xmax =
@@ -124,7 +124,7 @@ fn a_rewritten_row_adds_its_xmin_or_its_header_without_the_command() {
 #[test]
 fn an_update_is_eight_bytes_and_the_body() {
     let mut sheet = one_row(b"\0abcd");
-    sheet.update_as(11, 1, b"\0wxyz", |plan| plan.delta = None).unwrap();
+    sheet.update_as(11, 1, b"\0wxyz", |plan| plan.basis = Basis::Nothing).unwrap();
     let first = ((8152u16 / 8) | 0b111 << 10).to_le_bytes();
     assert_eq!(sheet.last_payload(), [&first[..], &place(2, 8120, 28), &[3, 0], b"\0wxyz"].concat());
     assert_eq!(sheet.log[1].0, Kind::Update);
@@ -220,6 +220,8 @@ fn freezing_is_two_bytes_a_row_and_any_new_xmax() {
         sheet.mark(Kind::Lock, 1, Xmax::key_sharer(Xid(5)), Link::Own);
         let freezes = &[(sheet.row(1).offset, Freeze { xmin: true, xmax })];
         CleanupPlan {
+            block: 7,
+            moves: &[],
             page: sheet.page(),
             pruning: &Pruning::default(),
             freezes,
@@ -239,7 +241,7 @@ fn freezing_is_two_bytes_a_row_and_any_new_xmax() {
 fn spare_bits_spare_bytes_and_places_off_the_page_are_refused() {
     let mark = |place: [u8; 4], rest: &[u8]| [&place[..], &[1, 0, 0, 0], rest].concat();
     for (kind, payload, error) in [
-        (Kind::Cleanup, vec![0xa0], RecordError::UnknownFlag),
+        (Kind::Cleanup, vec![0x30], RecordError::UnknownFlag),
         (Kind::Restate, vec![0, 4], RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 16), &[0]), RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 0), &[0x20]), RecordError::UnknownFlag),
@@ -272,7 +274,7 @@ proptest! {
         let header = Header { data_at: 24, command: 0, ..Header::from_bytes(&bytes) };
         let mut sheet = Sheet::new();
         sheet.insert_as(10, InsertFlags::default(), &header, b"x").unwrap();
-        prop_assert_eq!(sheet.row(1).row.header(), header);
+        prop_assert_eq!(sheet.row(1).row.header(), Header { infomask2: header.infomask2 & !info2::UNSETTLED, ..header });
         prop_assert_eq!((sheet.last_payload().len(), sheet.page().check_digest()), (8 + 20, Ok(())));
     }
 
@@ -297,7 +299,7 @@ proptest! {
                 expected[usize::from(line) - 1] = pointer;
             }
         }
-        CleanupPlan { page: sheet.page(), pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: false }
+        CleanupPlan { block: 7, moves: &[], page: sheet.page(), pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: false }
             .encode(&mut payload);
         sheet.apply(Kind::Cleanup, 0, payload);
         prop_assert_eq!(sheet.pointers(), expected);

@@ -37,7 +37,7 @@ fn load(page: Page<'_>, rows: &[Row<'_>], offered: usize, reserve: Reserve) -> (
     space.take_run(run);
     let mut stored = run.places().len();
     while let Some(row) = rows.get(stored).filter(|row| space.admits_on(&page, row.bytes().len(), reserve)) {
-        writer.push_new(space.take(&page, row.bytes().len(), false).unwrap(), *row, &mut Encoder::default());
+        writer.push_new(space.take(&page, row.bytes().len()).unwrap(), *row, &mut Encoder::default());
         stored += 1;
     }
     writer.finish();

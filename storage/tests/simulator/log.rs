@@ -31,6 +31,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Backend<'_, '_> {
             let BlockRef { buffer, image, data, .. } = blocks.get(id)?.as_ref()?;
             assert!(buffer.dirty, "a checkpoint would pass the page over");
             let imaged = match image {
+                Image::Always if server.setup.breach == Some(Breach::NoImage) => false,
                 Image::Always => true,
                 Image::AfterCheckpoint => page::lsn(buffer.bytes()) <= server.redo,
                 Image::Never | Image::Initialises => false,

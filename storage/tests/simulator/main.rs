@@ -42,10 +42,20 @@ enum Breach {
     NoRestate,
     /// R3: the race is looked for with the shared epoch, not the writer's own copy.
     RenewedEpoch,
-    /// R4: rows move with no image.
+    /// R4: rows that were copied get no image although a checkpoint began meanwhile.
     NoImage,
     /// R4: pruning may move a row that is not fresh.
     MoveStaleRow,
+    /// B1: a borrowed row lends.
+    BorrowedSource,
+    /// B1: a row lends to a version on another page.
+    BorrowAcrossPages,
+    /// B2: a source goes, and its borrowed row stays as it is.
+    NeverSettle,
+    /// B2: pruning leaves a borrowed row whose transaction has failed.
+    AbortedBorrowerStays,
+    /// B5: a folded row counts as fresh.
+    FreshFolded,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -149,6 +159,9 @@ fn no_crash_loses_a_row() {
             "patches logged as deltas",
             "patched values read back",
             "flips that were reported",
+            "rows folded",
+            "rows moved by a copy",
+            "rows moved or settled whole",
             "pages adopted",
             "pages released",
             "changes replayed in heap form",
@@ -160,13 +173,13 @@ fn no_crash_loses_a_row() {
     }
 }
 
+/// A control stops at the first seed that shows the breach.
+const SEEDS: u64 = 5000;
+
 fn assert_loses_rows(breach: Breach) {
-    const SEEDS: u64 = 200;
-    let loses =
-        |&seed: &u64| matches!(run(seed, Some(breach), &mut Counts::default()), Err(Fault::LostRow(_)));
-    let losses = (0..SEEDS).filter(loses).count();
-    println!("{breach:?} lost a committed row with {losses} of {SEEDS} seeds");
-    assert!(losses > 0);
+    let loses = |seed| matches!(run(seed, Some(breach), &mut Counts::default()), Err(Fault::LostRow(_)));
+    let first = (0..SEEDS).position(loses).expect("no seed lost a committed row");
+    println!("{breach:?} first lost a committed row with seed {first}");
 }
 
 #[test]
@@ -195,11 +208,39 @@ fn control_r3_comparing_with_the_shared_epoch_loses_rows() {
 }
 
 #[test]
-fn control_r4_compacting_without_an_image_loses_rows() {
+fn control_r4_copying_without_an_image_loses_rows() {
     assert_loses_rows(Breach::NoImage);
 }
 
 #[test]
 fn control_r4_moving_a_stale_row_loses_rows() {
     assert_loses_rows(Breach::MoveStaleRow);
+}
+
+#[test]
+fn control_b1_a_borrowed_source_loses_rows() {
+    assert_loses_rows(Breach::BorrowedSource);
+}
+
+#[test]
+fn control_b1_borrowing_across_pages_loses_rows() {
+    assert_loses_rows(Breach::BorrowAcrossPages);
+}
+
+#[test]
+fn control_b2_not_settling_loses_rows() {
+    assert_loses_rows(Breach::NeverSettle);
+}
+
+/// Nobody sees such a row, but it fails its page's digest.
+#[test]
+fn control_b2_leaving_an_aborted_borrowed_row_spoils_the_page() {
+    assert!(
+        (0..SEEDS).any(|seed| run(seed, Some(Breach::AbortedBorrowerStays), &mut Counts::default()).is_err())
+    );
+}
+
+#[test]
+fn control_b5_a_folded_row_as_a_fresh_one_loses_rows() {
+    assert_loses_rows(Breach::FreshFolded);
 }

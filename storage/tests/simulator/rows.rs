@@ -8,10 +8,13 @@ use wal_delta_storage::mvcc::locking::{Claim, Request, claim, inherited_xmax, xm
 use wal_delta_storage::mvcc::xact::{Holder, LockMode};
 use wal_delta_storage::page::map::MapChange;
 use wal_delta_storage::page::space::{Reserve, Space};
-use wal_delta_storage::page::{Flag, Form, Page};
+use wal_delta_storage::page::{Flag, Page};
 use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Xmax, info};
+use wal_delta_storage::upkeep::moves::Room;
 use wal_delta_storage::wal::apply::Unlogged;
-use wal_delta_storage::wal::record::{InsertFlags, InsertWriter, Kind, Link, Mark, Settle, UpdatePlan};
+use wal_delta_storage::wal::record::{
+    Basis, InsertFlags, InsertWriter, Kind, Link, Mark, Settle, UpdatePlan,
+};
 use wal_delta_storage::wal::write::Change;
 
 /// Later than every command that has written.
@@ -32,6 +35,9 @@ impl Server<'_> {
         let existing =
             (0..BLOCKS).rposition(|block| !self.page(block as Block).is_new()).map_or(0, |last| last + 1);
         let first = self.rng.below(existing);
+        if Space::of(&self.page(first as Block)).unwrap().is_in_pieces(len, reserve) {
+            self.prune(first as Block, Room::ForRow(len));
+        }
         let blocks = (first..existing).chain(0..first).chain(existing..BLOCKS).map(|block| block as Block);
         blocks.into_iter().find(|&block| Space::of(&self.page(block)).unwrap().admits(len, reserve))
     }
@@ -46,7 +52,7 @@ impl Server<'_> {
         let header =
             Header { raw_xmin: xid, ctid: Tid::INVALID, ..Header::with_shape(4, info::HAS_VARWIDTH) };
         for (body, role) in rows {
-            let Some(place) = space.take(&page, HEADER_SIZE + body.len(), false) else { break };
+            let Some(place) = space.take(&page, HEADER_SIZE + body.len()) else { break };
             writer.push(place, &header, body, &mut self.encoder);
             let tid = Tid { block, line: place.line };
             let next = (!flags.speculative).then_some(tid);
@@ -128,16 +134,26 @@ impl Server<'_> {
         let epoch = self.epoch();
         let page = Page::new(&self.pages[block as usize]).unwrap();
         let stored = Page::new(&self.pages[old.block as usize]).unwrap().row(old.line).unwrap().unwrap();
-        let has_digest = [block, old.block].iter().all(|&block| self.page(block).form() != Form::Heap);
-        let fresh = has_digest
-            && (epoch.is_fresh(&stored.row.header()) || self.setup.breach == Some(Breach::StaleSource));
-        let place =
-            Space::of(&page).unwrap().take(&page, len, body.len() != stored.row.body().len()).unwrap();
+        let forms = (self.page(old.block).form(), (block != old.block).then(|| page.form()));
+        let header = stored.row.header();
+        let basis = match (Basis::of(epoch, &header, forms), self.setup.breach) {
+            (_, Some(Breach::StaleSource)) => Basis::Fresh,
+            (Basis::Nothing, Some(Breach::BorrowedSource)) if forms.1.is_none() => {
+                Basis::Lent { recent: false }
+            }
+            (Basis::Nothing, Some(Breach::BorrowAcrossPages)) if !header.is_borrowed() => {
+                Basis::Lent { recent: false }
+            }
+            (Basis::Lent { recent: true }, Some(Breach::FreshFolded)) => Basis::Fresh,
+            (basis, _) => basis,
+        };
+        let place = Space::of(&page).unwrap().take(&page, len).unwrap();
         let plan = UpdatePlan {
             xid,
             old: stored,
             old_xmax,
-            delta: fresh.then_some(&[]),
+            basis,
+            anchors: &[],
             block,
             place,
             header: stored.row.header(),
@@ -159,6 +175,7 @@ impl Server<'_> {
         let (unlogged, maps) =
             (self.unlogged(), [self.unsettle(block), left.and_then(|left| self.unsettle(left))]);
         self.write(xid, block, left, Change { unlogged, maps, epoch, body, ..Change::new(kind, &payload) });
+        self.counts.add("rows borrowed", self.row(new).row.header().is_borrowed());
         self.counts.add("deltas across pages", kind == Kind::Delta && left.is_some());
         Some(kind)
     }

@@ -1,4 +1,4 @@
-//! Hints, pruning, freezing, compaction, conversion and truncation.
+//! Hints, pruning, freezing, moving, conversion and truncation.
 
 use crate::disk::ZEROS;
 use crate::model::Slot;
@@ -8,13 +8,12 @@ use crate::{BLOCKS, Breach};
 use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
 use wal_delta_storage::mvcc::freeze::{self, Cutoffs};
 use wal_delta_storage::mvcc::fresh::Epoch;
-use wal_delta_storage::mvcc::visibility::Judge;
+use wal_delta_storage::mvcc::visibility::{Hints, Judge, Life};
 use wal_delta_storage::page::map::MapChange;
 use wal_delta_storage::page::{Form, Page, PageMut, Pointer};
 use wal_delta_storage::upkeep::convert;
-use wal_delta_storage::upkeep::prune;
-use wal_delta_storage::upkeep::rebuild;
-use wal_delta_storage::upkeep::relocate;
+use wal_delta_storage::upkeep::moves::{self, Room, Way};
+use wal_delta_storage::upkeep::prune::{self, Survivor};
 use wal_delta_storage::wal::record::{CleanupPlan, Kind};
 use wal_delta_storage::wal::write::Change;
 
@@ -35,16 +34,35 @@ impl Server<'_> {
     }
 
     /// A vacuum also frees dead lines and freezes.
-    pub fn prune(&mut self, block: Block, vacuum: bool) {
+    pub fn prune(&mut self, block: Block, room: Room) {
+        let vacuum = room == Room::AsItFalls;
         let oldest =
             self.sessions.iter().flatten().fold(self.next_xid, |xid, session| xid.oldest(session.xid));
         let epoch = self.epoch();
-        let page = Page::new(&self.pages[block as usize]).unwrap();
+        let before = self.pages[block as usize];
+        let page = Page::new(&before).unwrap();
         let mut pruning = prune::plan(page, &self.xacts, |xid| xid.precedes(oldest), !vacuum).unwrap();
-        if !vacuum {
-            let any_row = Epoch { first_xid: Xid(oldest.0.wrapping_sub(1 << 20)), ..epoch };
-            let assumed = if self.setup.breach == Some(Breach::MoveStaleRow) { any_row } else { epoch };
-            pruning.relocate(relocate::plan(page, &pruning, assumed));
+        if self.setup.breach == Some(Breach::AbortedBorrowerStays) {
+            let stays = |line| {
+                page.row(line)
+                    .unwrap()
+                    .filter(|row| row.row.header().is_borrowed() && row.row.header().raw_xmax == 0)
+            };
+            for row in pruning
+                .changes
+                .extract_if(.., |change| stays(change.0).is_some())
+                .filter_map(|change| stays(change.0))
+            {
+                let survivor =
+                    Survivor { line: row.line, offset: row.offset, life: Life::Aborted, hints: Hints(0) };
+                pruning.survivors.push(survivor);
+            }
+        }
+        let any_row = Epoch { first_xid: Xid(oldest.0.wrapping_sub(1 << 20)), ..epoch };
+        let assumed = if self.setup.breach == Some(Breach::MoveStaleRow) { any_row } else { epoch };
+        let mut moves = moves::plan(page, block, &pruning, assumed, room).unwrap();
+        if self.setup.breach == Some(Breach::NeverSettle) && pruning.keeps_borrowed {
+            moves.clear();
         }
         for &(line, pointer) in &pruning.changes {
             let slot = match pointer {
@@ -67,7 +85,9 @@ impl Server<'_> {
             may_multi: multi,
         };
         let mut freezes = Vec::new();
-        for survivor in pruning.survivors.iter().filter(|_| vacuum && self.rng.one_in(2)) {
+        for survivor in
+            pruning.survivors.iter().filter(|row| row.life != Life::Aborted && vacuum && self.rng.one_in(2))
+        {
             let header = page.row(survivor.line).unwrap().unwrap().row.header();
             let Some(freeze) = freeze::plan(&header, &cutoffs, &self.xacts).unwrap() else { continue };
             let version = self.model.row_mut(Tid { block, line: survivor.line });
@@ -80,15 +100,34 @@ impl Server<'_> {
             self.counts.add("rows frozen", true);
         }
         let map = if vacuum && self.rng.one_in(2) { self.mark_for(block, oldest) } else { None };
-        if pruning.changes.is_empty() && freezes.is_empty() && map.is_none() {
+        if pruning.changes.is_empty() && freezes.is_empty() && moves.is_empty() && map.is_none() {
             return;
         }
-        let (page, mut payload) = (self.page(block), Vec::new());
-        CleanupPlan { page, pruning: &pruning, freezes: &freezes, horizon: Xid::INVALID, trim_lines: vacuum }
-            .encode(&mut payload);
-        self.counts.add("rows moved", pruning.relocation.is_some());
+        let mut payload = Vec::new();
+        CleanupPlan {
+            page,
+            block,
+            moves: &moves,
+            pruning: &pruning,
+            freezes: &freezes,
+            horizon: Xid::INVALID,
+            trim_lines: vacuum,
+        }
+        .encode(&mut payload);
+        for moved in &moves {
+            let what = match moved.way {
+                Way::Copy(_) => "rows moved by a copy",
+                Way::Fold(_) => "rows folded",
+                Way::Whole => "rows moved or settled whole",
+            };
+            self.counts.add(what, true);
+        }
         self.counts.add("pages marked in the map", map.is_some());
-        let epoch = if pruning.relocation.is_some() { epoch } else { Epoch::default() };
+        let epoch = if moves.iter().any(|moved| matches!(moved.way, Way::Copy(_))) {
+            epoch
+        } else {
+            Epoch::default()
+        };
         self.write(
             Xid::INVALID,
             block,
@@ -115,12 +154,11 @@ impl Server<'_> {
         mark
     }
 
-    /// Joins a page's holes, or converts it.
-    pub fn rebuild(&mut self, block: Block) {
-        let (converts, page) = (self.setup.converts && self.rng.one_in(2), self.page(block));
+    /// Takes a page to heap form, or back.
+    pub fn convert(&mut self, block: Block) {
+        let page = self.page(block);
         let (what, image) = match page.form() {
-            _ if page.is_new() => return,
-            _ if !converts => ("pages compacted", Some(rebuild::compacted(&page).unwrap())),
+            _ if page.is_new() || !self.setup.converts => return,
             Form::Heap => ("pages adopted", convert::adopted(&page).unwrap()),
             _ => ("pages released", Some(convert::released(&page).unwrap())),
         };
@@ -143,7 +181,7 @@ impl Server<'_> {
         let doomed: Vec<Tid> = on_last.collect();
         self.in_session(0, |server, xid| doomed.into_iter().for_each(|tid| server.delete(xid, tid)));
         self.end_session(0);
-        self.prune(last, true);
+        self.prune(last, Room::AsItFalls);
         if self.rng.one_in(4) {
             self.begin_checkpoint();
             self.complete_checkpoint();

@@ -7,6 +7,7 @@ use crate::server::{Server, Session};
 use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Tid, Xid};
 use wal_delta_storage::mvcc::xact::{Fate, Holder, LockMode};
+use wal_delta_storage::upkeep::moves::Room;
 use wal_delta_storage::wal::record::InsertFlags;
 
 impl Server<'_> {
@@ -15,10 +16,10 @@ impl Server<'_> {
         match self.rng.below(200) {
             0..110 => self.in_session(session, |server, xid| server.statement(session, xid)),
             110..155 => self.end_session(session),
-            155..175 => self.prune(block, false),
-            175..182 => self.prune(block, true),
+            155..175 => self.prune(block, Room::ForUpdate),
+            175..182 => self.prune(block, Room::AsItFalls),
             182..188 => self.set_hints(block),
-            188..190 => self.rebuild(block),
+            188..190 => self.convert(block),
             190..193 => self.begin_checkpoint(),
             193..199 => self.complete_checkpoint(),
             _ => self.shrink(),

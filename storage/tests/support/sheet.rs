@@ -7,11 +7,11 @@ use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::space::Space;
 use wal_delta_storage::page::{Editor, Form, PAGE_SIZE, Page, PageBytes, PageMut, Pointer, Stored};
 use wal_delta_storage::row::{HEADER_SIZE, Header, Xmax};
+use wal_delta_storage::upkeep::moves::{self, Room};
 use wal_delta_storage::upkeep::prune::{self, Pruning};
-use wal_delta_storage::upkeep::relocate;
 use wal_delta_storage::wal::apply::{Origin, apply};
 use wal_delta_storage::wal::record::{
-    CleanupPlan, InsertFlags, InsertWriter, Kind, Link, Mark, Record, UpdatePlan,
+    Basis, CleanupPlan, InsertFlags, InsertWriter, Kind, Link, Mark, Record, UpdatePlan,
 };
 
 pub const BLOCK: Block = 7;
@@ -33,7 +33,7 @@ pub fn noise(seed: u32, len: usize) -> Vec<u8> {
 
 #[derive(Clone, Debug)]
 pub struct Sheet {
-    /// Says which rows pruning may move. By default, none.
+    /// Says which rows pruning may copy. By default, none.
     pub epoch: Epoch,
     pub bytes: Box<PageBytes>,
     /// Every record so far, with its transaction.
@@ -96,7 +96,7 @@ impl Sheet {
 
     pub fn insert_as(&mut self, xid: u32, flags: InsertFlags, header: &Header, body: &[u8]) -> Option<Line> {
         let (page, mut payload) = (self.page(), Vec::new());
-        let place = Space::of(&page).unwrap().take(&page, HEADER_SIZE + body.len(), false)?;
+        let place = Space::of(&page).unwrap().take(&page, HEADER_SIZE + body.len())?;
         let mut writer = InsertWriter::new(&mut payload, BLOCK, Xid(xid), flags);
         writer.push(place, header, body, &mut Encoder::default());
         writer.finish();
@@ -117,13 +117,13 @@ impl Sheet {
         adjust: impl FnOnce(&mut UpdatePlan<'_>),
     ) -> Option<Line> {
         let (page, mut payload) = (self.page(), Vec::new());
-        let slack = body.len() != self.row(line).row.body().len();
-        let place = Space::of(&page).unwrap().take(&page, HEADER_SIZE + body.len(), slack)?;
+        let place = Space::of(&page).unwrap().take(&page, HEADER_SIZE + body.len())?;
         let mut plan = UpdatePlan {
             xid: Xid(xid),
             old: self.row(line),
             old_xmax: Xmax::writer(Xid(xid), false),
-            delta: Some(&[]),
+            basis: Basis::Fresh,
+            anchors: &[],
             block: BLOCK,
             place,
             header: header(xid),
@@ -150,11 +150,23 @@ impl Sheet {
 
     /// Removes what transactions before `oldest` have deleted. Without indexes it also trims the lines.
     pub fn prune(&mut self, xacts: &Xacts, oldest: u32, indexed: bool) -> Pruning {
+        self.prune_for(Room::ForUpdate, xacts, oldest, indexed)
+    }
+
+    pub fn prune_for(&mut self, room: Room, xacts: &Xacts, oldest: u32, indexed: bool) -> Pruning {
         let (page, mut payload) = (self.page(), Vec::new());
-        let mut pruning = prune::plan(page, xacts, |xid| xid.precedes(Xid(oldest)), indexed).unwrap();
-        pruning.relocate(relocate::plan(page, &pruning, self.epoch));
-        CleanupPlan { page, pruning: &pruning, freezes: &[], horizon: Xid::INVALID, trim_lines: !indexed }
-            .encode(&mut payload);
+        let pruning = prune::plan(page, xacts, |xid| xid.precedes(Xid(oldest)), indexed).unwrap();
+        let moves = &moves::plan(page, BLOCK, &pruning, self.epoch, room).unwrap();
+        CleanupPlan {
+            page,
+            block: BLOCK,
+            pruning: &pruning,
+            freezes: &[],
+            moves,
+            horizon: Xid::INVALID,
+            trim_lines: !indexed,
+        }
+        .encode(&mut payload);
         self.apply(Kind::Cleanup, 0, payload);
         assert_eq!(self.page().check_digest(), Ok(()));
         pruning

@@ -1,13 +1,14 @@
-//! The record of pruning, freezing and setting the visibility map.
+//! The record of pruning, freezing, moving rows and setting the visibility map.
 
 use super::RecordError;
-use super::bytes::{Bits, Format, Input, LEN_BITS, LINE_BITS, Pack, checked_line, put_xmax};
-use crate::ids::{Line, Offset, Xid};
+use super::bytes::{Bits, Format, Input, LINE_BITS, Pack, checked_line, put_xmax};
+use super::moved::{self, Moved};
+use crate::ids::{Block, Line, Offset, Xid};
 use crate::mvcc::freeze::Freeze;
-use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer, SPECIAL};
+use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer};
 use crate::row::Xmax;
+use crate::upkeep::moves::Move;
 use crate::upkeep::prune::Pruning;
-use crate::upkeep::relocate::Move;
 use serde::Serialize;
 
 const RUN_BITS: u32 = 5;
@@ -103,8 +104,8 @@ pub struct Cleanup<'a> {
     pub removes: bool,
     pub lines: Option<Line>,
     pub upper: Option<u16>,
-    /// Comes after the steps. Both of its places are known to lie within the page.
-    pub relocation: Option<Move>,
+    moves: Input<'a>,
+    first_format: bool,
     steps: Input<'a>,
 }
 
@@ -124,19 +125,26 @@ impl<'a> Cleanup<'a> {
         if lines.is_some_and(|lines| lines > MAX_LINES) || !upper.is_none_or(upper_fits) {
             return Err(RecordError::OutOfBounds);
         }
-        let relocation = bits.flag().then(|| Self::decode_move(&mut input)).transpose()?;
+        let one_copy = bits.flag();
         let removes = bits.version().flag() || has_digest;
-        bits.finish(Cleanup { horizon, removes, lines, upper, relocation, steps: input })
+        let moves_len = match (one_copy, bits.flag()) {
+            (false, false) => 0,
+            (false, true) => input.u16()?.into(),
+            (true, false) if format.first => 6,
+            _ => return Err(RecordError::UnknownFlag),
+        };
+        let moves = Input(input.take(moves_len)?);
+        Ok(Cleanup { horizon, removes, lines, upper, moves, first_format: format.first, steps: input })
     }
 
-    fn decode_move(input: &mut Input<'_>) -> Result<Move, RecordError> {
-        let (mut place, mut source) = (Bits(input.u32()?), Bits(input.u16()?.into()));
-        let (line, to) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
-        let (len, from) = (place.0 as u16, Offset::from_units(source.take(Offset::BITS)));
-        if from.min(to).get() <= PAGE_HEADER_SIZE || from.max(to).get() + usize::from(len) > SPECIAL {
-            return Err(RecordError::OutOfBounds);
-        }
-        source.finish(Move { line, from, to, len })
+    /// They are made after the steps. It ends after the first error.
+    #[inline]
+    pub fn moves(&self) -> impl Iterator<Item = Result<Moved<'a>, RecordError>> + use<'a> {
+        let (mut input, first_format) = (self.moves, self.first_format);
+        std::iter::from_fn(move || {
+            (!input.0.is_empty())
+                .then(|| Moved::decode(&mut input, first_format).inspect_err(|_| input.0 = &[]))
+        })
     }
 
     /// Ends after the first error.
@@ -153,8 +161,11 @@ impl<'a> Cleanup<'a> {
 #[derive(Clone, Copy)]
 pub struct CleanupPlan<'a> {
     pub page: Page<'a>,
+    pub block: Block,
     pub pruning: &'a Pruning,
+    /// By the places that the rows have before any move.
     pub freezes: &'a [(Offset, Freeze)],
+    pub moves: &'a [Move<'a>],
     /// The newest transaction that freezing or the map takes to be visible to all.
     pub horizon: Xid,
     /// Whether to drop unused line pointers from the end. An update would soon add them again.
@@ -166,8 +177,7 @@ impl CleanupPlan<'_> {
         let horizon = self.horizon.newest(self.pruning.horizon);
         let (lines, upper) = self.bounds();
         let fields = [lines, upper];
-        let present =
-            [horizon.is_normal(), false, lines.is_some(), upper.is_some(), self.pruning.relocation.is_some()];
+        let present = [horizon.is_normal(), false, lines.is_some(), upper.is_some(), false];
         out.clear();
         out.push(
             present
@@ -175,16 +185,15 @@ impl CleanupPlan<'_> {
                 .fold(Pack::default(), Pack::flag)
                 .version()
                 .flag(self.pruning.removed > 0)
+                .flag(!self.moves.is_empty())
                 .u8(),
         );
         if horizon.is_normal() {
             out.extend(horizon.0.to_le_bytes());
         }
         out.extend(fields.into_iter().flatten().flat_map(u16::to_le_bytes));
-        if let Some(Move { line, from, to, len }) = self.pruning.relocation {
-            let place = Pack::default().line(line).field(to.units(), Offset::BITS);
-            out.extend(place.field(len.into(), LEN_BITS).u32());
-            out.extend(Pack::default().field(from.units(), Offset::BITS).u16());
+        if !self.moves.is_empty() {
+            self.encode_moves(if horizon.is_normal() { horizon } else { Xid::INVALID }, out);
         }
         self.encode_pointers(out);
         for &(offset, freeze) in self.freezes {
@@ -192,9 +201,23 @@ impl CleanupPlan<'_> {
         }
     }
 
+    fn encode_moves(&self, horizon: Xid, out: &mut Vec<u8>) {
+        let mut encoder = None;
+        out.extend([0; 2]);
+        let start = out.len();
+        for moved in self.moves {
+            let mut header = moved.row.row.header();
+            let freeze = self.freezes.iter().find(|(offset, _)| *offset == moved.row.offset);
+            freeze.inspect(|(_, freeze)| freeze.apply(&mut header));
+            moved::encode(moved, header, horizon, self.block, &mut encoder, out);
+        }
+        let len = (out.len() - start) as u16;
+        out[start - 2..start].copy_from_slice(&len.to_le_bytes());
+    }
+
     /// The new count of line pointers and the new `pd_upper`, where they change.
     fn bounds(&self) -> (Option<Line>, Option<u16>) {
-        if self.pruning.changes.is_empty() {
+        if self.pruning.changes.is_empty() && self.moves.is_empty() {
             return (None, None);
         }
         // One line pointer stays, so that a page that has held rows never looks unwritten.
@@ -204,7 +227,7 @@ impl CleanupPlan<'_> {
                 lines = line;
             }
             if let Pointer::Row { offset, .. } = pointer {
-                let moved = self.pruning.relocation.filter(|moved| moved.line == line);
+                let moved = self.moves.iter().rfind(|moved| moved.row.line == line);
                 upper = upper.min(moved.map_or(offset, |moved| moved.to.get() as u16));
             }
         }

@@ -1,6 +1,6 @@
 //! Records in words, for pg_walinspect and for error messages in recovery.
 
-use super::{Body, Cleanup, Insert, Link, Mark, NewRow, Record, Step};
+use super::{Body, Cleanup, Insert, Link, Mark, Moved, NewRow, Record, Step};
 use std::fmt::{Display, Formatter, Result};
 
 impl Display for Record<'_> {
@@ -14,7 +14,8 @@ impl Display for Record<'_> {
                     update.old_offset.get(),
                     update.new,
                     update.heap_only
-                )
+                )?;
+                if update.borrowed { f.write_str(", borrowed") } else { Ok(()) }
             }
             Record::Delete(mark) | Record::Lock(mark) => mark.fmt(f),
             Record::Confirm(settle) | Record::Abandon(settle) => write!(f, "line: {}", settle.line),
@@ -22,7 +23,7 @@ impl Display for Record<'_> {
             Record::Restate(restate) => {
                 write!(f, "offset: {}, bytes: {}", restate.offset.get(), restate.body.len())
             }
-            Record::Image => f.write_str("rows moved or discarded"),
+            Record::Image => f.write_str("the whole page"),
         }
     }
 }
@@ -80,6 +81,10 @@ impl Display for Cleanup<'_> {
         }
         write!(f, "horizon: {}, redirected: {redirected}, dead: {dead}, ", self.horizon)?;
         write!(f, "unused: {unused}, frozen: {frozen}")?;
-        self.relocation.map_or(Ok(()), |moved| write!(f, ", moved: line {}", moved.line))
+        self.moves().try_for_each(|moved| match moved {
+            Ok(moved @ Moved::Written { folded: true, .. }) => write!(f, ", folded: line {}", moved.line()),
+            Ok(moved) => write!(f, ", moved: line {}", moved.line()),
+            Err(error) => write!(f, ", {error}"),
+        })
     }
 }

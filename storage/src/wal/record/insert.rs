@@ -6,7 +6,7 @@ use super::new_row::{Draft, Implied, NewRow, RAW_HEAD, raw_head};
 use crate::delta::Encoder;
 use crate::ids::{Block, Offset, Xid};
 use crate::page::space::{Place, Run};
-use crate::row::{HEADER_SIZE, Header, Row, info};
+use crate::row::{HEADER_SIZE, Header, Row, info, info2};
 use crate::word;
 use serde::Serialize;
 
@@ -116,7 +116,8 @@ impl<'a> InsertWriter<'a> {
 
     /// Adds a row. An invalid ctid in `header` stands for the row's own address.
     pub fn push(&mut self, place: Place, header: &Header, body: &[u8], encoder: &mut Encoder) {
-        self.add(Draft { place, header, usual: false, body, source: &[], anchors: &[] }, encoder);
+        let header = Header { infomask2: header.infomask2 & !info2::UNSETTLED, ..*header };
+        self.add(place, header, false, body, encoder);
     }
 
     /// Adds a row that the record's transaction inserts. Of its header, only the shape counts.
@@ -125,7 +126,7 @@ impl<'a> InsertWriter<'a> {
         let (given, body) = (row.header(), row.body());
         let header = self.implied.header(place.line, given.columns(), given.infomask);
         if header.data_at == given.data_at {
-            self.add(Draft { place, header: &header, usual: true, body, source: &[], anchors: &[] }, encoder);
+            self.add(place, header, true, body, encoder);
         } else {
             self.push(place, &Header { data_at: given.data_at, ..header }, body, encoder);
         }
@@ -160,9 +161,11 @@ impl<'a> InsertWriter<'a> {
     }
 
     #[inline(always)]
-    fn add(&mut self, draft: Draft<'_>, encoder: &mut Encoder) {
-        self.last_line |= draft.place.last_line;
-        self.lowest |= draft.place.lowest;
+    fn add(&mut self, place: Place, header: Header, usual: bool, body: &[u8], encoder: &mut Encoder) {
+        self.last_line |= place.last_line;
+        self.lowest |= place.lowest;
+        let draft =
+            Draft { line: place.line, offset: place.offset, header, usual, body, source: &[], anchors: &[] };
         draft.encode(self.implied, false, encoder, self.out);
     }
 

@@ -10,6 +10,7 @@ mod identity;
 mod insert;
 mod logged;
 mod mark;
+mod moved;
 mod new_row;
 mod update;
 
@@ -18,8 +19,9 @@ pub use identity::Identity;
 pub use insert::{Insert, InsertFlags, InsertWriter, Restate, Rows};
 pub use logged::{Logged, name_of};
 pub use mark::{Link, Mark, Settle};
+pub use moved::Moved;
 pub use new_row::{Body, NewRow};
-pub use update::{Update, UpdatePlan};
+pub use update::{Basis, Update, UpdatePlan, cost_of_folding};
 
 use serde::Serialize;
 
@@ -55,7 +57,7 @@ pub enum Kind {
     Cleanup,
     /// A delta's row once more, whole, because a checkpoint began while it was being logged.
     Restate,
-    /// A page image, after rows were moved or discarded.
+    /// A page image: rows were discarded, the page changed its form, or a checkpoint began while rows were copied.
     Image,
 }
 
@@ -155,7 +157,7 @@ impl<'a> Record<'a> {
     /// Whether the record frees or moves rows, so that no reader may have its page pinned.
     pub fn needs_cleanup_lock(&self) -> bool {
         match self {
-            Record::Cleanup(cleanup) => cleanup.removes || cleanup.relocation.is_some(),
+            Record::Cleanup(cleanup) => cleanup.removes || cleanup.moves().next().is_some(),
             Record::Image => true,
             _ => false,
         }

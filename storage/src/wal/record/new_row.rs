@@ -2,7 +2,7 @@
 
 use super::RecordError;
 use super::bytes::{Bits, Input, LEN_BITS, Pack, put_xmax};
-use crate::delta::{self, Anchor, Encoder};
+use crate::delta::{self, Anchor, Encoder, overlay};
 use crate::ids::{Block, Line, Offset, Tid, Xid};
 use crate::page::space::Place;
 use crate::page::{PAGE_HEADER_SIZE, PAGE_SIZE};
@@ -153,7 +153,7 @@ impl<'a> NewRow<'a> {
 
 /// A row's line, offset and length.
 #[inline(always)]
-fn decode_place(input: &mut Input<'_>) -> Result<(Line, Offset, usize), RecordError> {
+pub(super) fn decode_place(input: &mut Input<'_>) -> Result<(Line, Offset, usize), RecordError> {
     let mut place = Bits(input.u32()?);
     let (line, offset) = (place.line()?, Offset::from_units(place.take(Offset::BITS)));
     let len = place.take(LEN_BITS) as usize;
@@ -170,16 +170,20 @@ fn form(columns: u16, shape: u16) -> Pack {
 }
 
 #[inline(always)]
-fn head(place: Place, len: usize, form: Pack) -> [u8; RAW_HEAD] {
-    let place = Pack::default().line(place.line).field(place.offset.units(), Offset::BITS);
-    let ([a, b, c, d], [low, high]) = (place.field(len as u32, LEN_BITS).u32(), form.u16());
+pub(super) fn place_word(line: Line, offset: Offset, len: usize) -> [u8; 4] {
+    Pack::default().line(line).field(offset.units(), Offset::BITS).field(len as u32, LEN_BITS).u32()
+}
+
+#[inline(always)]
+fn head(line: Line, offset: Offset, len: usize, form: Pack) -> [u8; RAW_HEAD] {
+    let ([a, b, c, d], [low, high]) = (place_word(line, offset, len), form.u16());
     [a, b, c, d, low, high]
 }
 
 /// All that comes before the raw body of a row that has the header which its record implies.
 #[inline(always)]
 pub(super) fn raw_head(place: Place, header: &Header, len: usize) -> [u8; RAW_HEAD] {
-    head(place, len, form(header.columns(), header.infomask & info::SHAPE))
+    head(place.line, place.offset, len, form(header.columns(), header.infomask & info::SHAPE))
 }
 
 impl Extra {
@@ -244,9 +248,10 @@ impl Extra {
 /// A row to log.
 #[derive(Clone, Copy)]
 pub(super) struct Draft<'a> {
-    pub place: Place,
+    pub line: Line,
+    pub offset: Offset,
     /// Its command is left out, and an invalid ctid stands for the row's own address.
-    pub header: &'a Header,
+    pub header: Header,
     /// The caller knows that the header is the one that the record implies.
     pub usual: bool,
     pub body: &'a [u8],
@@ -258,21 +263,49 @@ impl Draft<'_> {
     /// Returns whether the body went as a delta.
     #[inline(always)]
     pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
-        let line = self.place.line;
+        self.encode_with(
+            implied,
+            out,
+            #[inline(always)]
+            |out| {
+                Encoder::may_gain(self.source, self.body)
+                    && self.if_shorter(last, out, |out| {
+                        encoder.encode(self.source, self.body, self.anchors, out)
+                    })
+            },
+        )
+    }
+
+    /// Writes the row with an overlay for the body `onto`. Returns whether that was shorter than its own body.
+    pub fn encode_overlay(&self, implied: Implied, onto: &[u8], out: &mut Vec<u8>) -> bool {
+        self.encode_with(implied, out, |out| {
+            self.if_shorter(false, out, |out| overlay::encode(onto, self.body, out))
+        })
+    }
+
+    /// The body goes as it is unless `encode` writes something else, and says so.
+    #[inline(always)]
+    fn encode_with(
+        &self,
+        implied: Implied,
+        out: &mut Vec<u8>,
+        encode: impl FnOnce(&mut Vec<u8>) -> bool,
+    ) -> bool {
+        let line = self.line;
         let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
         let extra = || {
             let usual = implied.header(line, columns, shape);
             let ctid = if self.header.ctid == Tid::INVALID { usual.ctid } else { self.header.ctid };
-            Extra::between(usual, &Header { command: 0, ctid, ..*self.header })
+            Extra::between(usual, &Header { command: 0, ctid, ..self.header })
         };
         debug_assert!(!self.usual || extra() == Extra::None);
         let extra = if self.usual { Extra::None } else { extra() };
 
         let form = |is_delta| form(columns, shape).flag(is_delta).flag(!matches!(extra, Extra::None));
-        out.extend_from_slice(&head(self.place, HEADER_SIZE + self.body.len(), form(false)));
+        out.extend_from_slice(&head(line, self.offset, HEADER_SIZE + self.body.len(), form(false)));
         let form_end = out.len();
         extra.encode(out);
-        let is_delta = Encoder::may_gain(self.source, self.body) && self.encode_delta(last, encoder, out);
+        let is_delta = encode(out);
         if is_delta {
             out[form_end - 2..form_end].copy_from_slice(&form(true).u16());
         } else {
@@ -283,12 +316,12 @@ impl Draft<'_> {
 
     /// Writes nothing unless it is shorter than the body.
     #[inline(always)]
-    fn encode_delta(&self, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
+    fn if_shorter(&self, last: bool, out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>) -> bool) -> bool {
         let start = out.len();
         if !last {
             out.extend([0, 0]);
         }
-        if encoder.encode(self.source, self.body, self.anchors, out) && out.len() - start < self.body.len() {
+        if encode(out) && out.len() - start < self.body.len() {
             if !last {
                 let size = (out.len() - start - 2) as u16;
                 out[start..start + 2].copy_from_slice(&size.to_le_bytes());
