@@ -177,11 +177,11 @@ impl Estimate {
         context: &mut Context,
     ) -> (usize, Option<usize>) {
         let Some(row) = Row::new(&new.row) else { return (0, None) };
+        let decoded = update.logical && !self.shape.withheld;
         let whole = if new.complete { context.logged_len(row, None, &self.shape) } else { row.body().len() };
-        let Some((old, source)) =
-            old.filter(|_| !update.logical).and_then(|old| Some((old, Row::new(&old.row)?)))
+        let Some((old, source)) = old.filter(|_| !decoded).and_then(|old| Some((old, Row::new(&old.row)?)))
         else {
-            let identity = update.identity.as_deref().and_then(Row::new);
+            let identity = update.identity.as_deref().filter(|_| decoded).and_then(Row::new);
             return (
                 whole + identity.map_or(0, |identity| context.logged_len(identity, Some(row), &self.shape)),
                 None,

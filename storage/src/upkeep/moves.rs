@@ -230,9 +230,10 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    /// Makes a hole of `size` bytes, and room for a line pointer, each for at most `budget` bytes of WAL.
+    /// Makes a hole of `size` bytes, for at most `budget` bytes of WAL.
     fn join(&mut self, size: usize, budget: usize) {
-        if self.lacks_line() && self.spots[0].cost() <= budget {
+        // With no room for a line pointer no hole is of any use, so that is worth a row.
+        if self.lacks_line() && !self.spots[0].is_pinned {
             let fitting = (1..=self.spots.len())
                 .map(|index| self.hole(index))
                 .filter(|hole| hole.len() >= self.spots[0].size());

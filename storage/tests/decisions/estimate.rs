@@ -67,15 +67,14 @@ impl Table {
 }
 
 #[test]
-fn only_a_fresh_row_is_a_delta() {
+fn a_row_of_any_age_is_a_delta_unless_it_is_decoded() {
     let mut table = Table::new(None);
     assert!(table.insert(tid(0, 1)) > WIDTH as u64);
     assert!(table.update(tid(0, 1), tid(0, 2), 0, &row(0, 1)) <= 72);
     table.context.redo = table.lsn;
-    assert!(table.update(tid(0, 2), tid(0, 3), 0, &row(0, 2)) > WIDTH as u64);
-    assert!(table.update(tid(0, 3), tid(0, 4), 0, &row(0, 3)) <= 72);
+    assert!(table.update(tid(0, 2), tid(0, 3), 0, &row(0, 2)) < WIDTH as u64 / 2);
     let for_logical_decoding = 1 << 4;
-    assert!(table.update(tid(0, 4), tid(0, 5), for_logical_decoding, &row(0, 4)) > WIDTH as u64);
+    assert!(table.update(tid(0, 3), tid(0, 4), for_logical_decoding, &row(0, 3)) > WIDTH as u64);
 }
 
 #[test]
