@@ -175,6 +175,30 @@ test-isolation: stage
 test-cluster: stage
 	$(STAGED) CARGO='$(CARGO)' scripts/test-cluster $(TEST)
 
+# What users install: the tarball of the release build, which has no assertions and is optimised as a whole.
+.PHONY: test-release
+test-release: STAGED = PG_CONFIG='$(call staged,packaged)'
+test-release:
+	@rm -rf '$(PACKAGE_DIR)'
+	@$(MAKE) package CARGO_PROFILE=release DIST='$(PACKAGE_DIR)'
+	@scripts/stage '$(PG_CONFIG)' '$(abspath $(STAGE))' packaged
+	tar --extract --file '$(PACKAGE_DIR)'/*.tar.gz --directory '$(PACKAGE_DIR)'
+	'$(PACKAGE_DIR)'/wal_delta-*/install '$(call staged,packaged)'
+	$(call installcheck,ISOLATION=)
+	$(call installcheck,REGRESS=)
+	$(STAGED) CARGO='$(CARGO)' scripts/test-cluster $(or $(TEST),torn)
+
+# CONTRIBUTING.md explains SOURCE and SUITE.
+SUITE ?= regress
+.PHONY: test-core
+test-core: stage
+	@rm -rf '$(SUITE_RESULTS)'
+	for method in heap wal_delta; do \
+		$(STAGED) $(CARGO) run -q $(LAB) --bin with-cluster -- \
+			scripts/core-suite '$(SOURCE)' '$(SUITE)' $$method '$(SUITE_RESULTS)'/$$method || exit; \
+	done
+	cd '$(SUITE_RESULTS)' && diff -ru heap wal_delta
+
 run-demo: stage-release
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --bin demo
 
@@ -192,6 +216,7 @@ lint: lint-major
 	@# Nothing is linked, so naming any library spares compiling libFuzzer.
 	CUSTOM_LIBFUZZER_PATH=unused/libfuzzer.a $(CARGO) clippy --manifest-path fuzz/Cargo.toml --all-targets -- -D warnings
 	clang-tidy --quiet --warnings-as-errors='*' $(CALLER_SOURCE) -- $(CALLER_FLAGS)
+	scripts/check-imports src/lib.rs storage/src/lib.rs
 	shellcheck .ci/run scripts/*
 
 # Both with and without the test-only code, since each can leave something of the other unused.

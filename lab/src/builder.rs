@@ -1,6 +1,6 @@
 //! Making a new cluster.
 
-use crate::{Cluster, EXTENSION, Install, Run};
+use crate::{Cluster, EXTENSION, Install, Run, template};
 
 /// Small and quick, since several clusters run at once. Killing processes loses no write that the kernel
 /// has taken, so `fsync` would only cost time.
@@ -81,7 +81,8 @@ impl Builder {
         self
     }
 
-    /// Runs `initdb` and writes the settings. The server is not started and the extension not created.
+    /// Makes the data directory and writes the settings. The server is not started and the extension not
+    /// created. Clusters with no [`initdb_arg`](Self::initdb_arg) may share their system identifier.
     pub fn init(&self) -> Cluster {
         let cluster = Cluster::empty(self.install.clone());
         let mut initdb = cluster.tool("initdb");
@@ -91,7 +92,11 @@ impl Builder {
         } else if self.install.major >= 18 {
             initdb.arg("--no-data-checksums");
         }
-        initdb.args(&self.initdb_args).run();
+        if self.initdb_args.is_empty() {
+            template::fill(&cluster, self.checksums, || drop(initdb.run()));
+        } else {
+            initdb.args(&self.initdb_args).run();
+        }
 
         if self.test_settings {
             TEST_SETTINGS.iter().for_each(|(name, value)| cluster.set(name, value));

@@ -35,6 +35,7 @@ mod pg_test;
 mod process;
 mod replication;
 mod sql;
+mod template;
 mod wait;
 
 use std::fmt::Debug;
