@@ -195,7 +195,8 @@ test-core: stage
 	@rm -rf '$(SUITE_RESULTS)'
 	for method in heap wal_delta; do \
 		$(STAGED) $(CARGO) run -q $(LAB) --bin with-cluster -- \
-			scripts/core-suite '$(SOURCE)' '$(SUITE)' $$method '$(SUITE_RESULTS)'/$$method || exit; \
+			scripts/core-suite '$(SOURCE)' '$(SUITE)' $$method '$(SUITE_RESULTS)'/$$method '$(call staged,checked)' \
+			|| exit; \
 	done
 	cd '$(SUITE_RESULTS)' && diff -ru heap wal_delta
 
