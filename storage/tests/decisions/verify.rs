@@ -148,3 +148,20 @@ fn the_map_may_claim_less_than_is_true_but_not_more() {
     sheet.delete(20, 1);
     assert_eq!(all(&sheet), [true; 4]);
 }
+
+#[test]
+fn a_borrowed_row_neither_lends_nor_is_folded() {
+    for (first, second, expected) in [
+        (info2::FOLDED, info2::BORROWED, None),
+        (info2::UNSETTLED, 0, Some("folded")),
+        (info2::BORROWED, info2::BORROWED, Some("the source of another")),
+    ] {
+        let mut sheet = Sheet::new();
+        sheet.insert(10, BODY);
+        sheet.update(11, 1, BODY);
+        for (offset, bits) in [(sheet.row(1).offset, first), (sheet.row(2).offset, second)] {
+            sheet.change(|page| page.edit_header(offset, |row| row.infomask2 |= bits).unwrap());
+        }
+        assert_eq!(faults(&sheet, 0), Vec::from_iter(expected.map(|what| (Some(1), Fault::Borrowed(what)))));
+    }
+}

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use lab::{Cluster, Run, Sql};
 
-use crate::support::{run_across_checkpoint, server};
+use crate::support::{SavedControlFile, run_across_checkpoint, server};
 use segment::Record;
 
 const BEFORE: &str = include_str!("v1/before.sql");
@@ -53,6 +53,46 @@ fn stored_wal_replays() {
     assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}"));
 }
 
+/// The stored pages are torn with those that replay makes of them. The table then takes changes, which move its
+/// pages to the current format, and those are torn with the older ones in turn.
+#[test]
+fn stored_wal_repairs_torn_pages_and_work_goes_on() {
+    let (mut cluster, segment) = cluster_with_stored_table();
+    cluster.write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("wal")))));
+    let mut replayed = cluster.copy();
+    replayed.start();
+    replayed.stop();
+    tear(&cluster, &replayed, 0);
+    cluster.start();
+    cluster.run(&format!("REINDEX TABLE pg_toast.pg_toast_{TABLE_OID}"));
+
+    cluster.run("CHECKPOINT");
+    let (earlier, checkpoint) = (cluster.copy(), SavedControlFile::save(&cluster));
+    let more =
+        "UPDATE sample SET counter = counter + 7 WHERE id % 3 = 0; DELETE FROM sample WHERE id % 11 = 0;
+                VACUUM sample; UPDATE sample SET counter = -1 WHERE id % 9 = 0;";
+    cluster.psql(more);
+    cluster.run("CHECKPOINT");
+    assert_eq!(cluster.value::<String>("SELECT wal_delta_page('sample', 0)->>'version'"), "2");
+    cluster.kill();
+    checkpoint.put_back(&cluster);
+    tear(&cluster, &earlier, 1);
+    cluster.start();
+    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}{more}"));
+}
+
+/// Takes every other sector of the table from another cluster's.
+fn tear(cluster: &Cluster, other: &Cluster, parity: usize) {
+    const SECTOR: usize = 512;
+    for (_, path) in FILES {
+        let [mut own, theirs] = [cluster, other].map(|cluster| read(&cluster.dir().join(path)));
+        own.resize(own.len().max(theirs.len()), 0);
+        let sectors = own.chunks_mut(SECTOR).zip(theirs.chunks(SECTOR));
+        sectors.skip(parity).step_by(2).for_each(|(own, theirs)| own.copy_from_slice(theirs));
+        cluster.write_file(path, own);
+    }
+}
+
 #[test]
 fn stored_wal_has_every_kind_of_record() {
     let records = Record::split(&read(&stored("wal")));
@@ -86,7 +126,7 @@ fn write_sample() {
 
 /// A running cluster, and the file of the WAL segment `segment`, at whose start its WAL begins.
 fn cluster_with_empty_table(segment: &str) -> (Cluster, PathBuf) {
-    let mut cluster = server(false).set("autovacuum", "off").start();
+    let mut cluster = server(false).set("autovacuum", "off").set("wal_keep_size", "1GB").start();
     cluster.stop();
     let mut pg_resetwal = cluster.tool("pg_resetwal");
     pg_resetwal.args(["--next-oid", &TABLE_OID.to_string(), "--next-wal-file", segment]);

@@ -12,9 +12,9 @@ use crate::mvcc::visibility::{Judge, Life};
 use crate::mvcc::xact::{Fate, Transactions};
 use crate::page::map::{ALL_FROZEN, ALL_VISIBLE};
 use crate::page::space::Space;
-use crate::page::{Damage, Flag, Page, PageBytes, Pointer, Stored};
+use crate::page::{Damage, Flag, Form, Page, PageBytes, Pointer, Stored};
 use crate::row::columns::{self, Layout, Misfit};
-use crate::row::{Header, Row, info};
+use crate::row::{Header, Row, info, info2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -36,6 +36,8 @@ pub enum Fault {
     Shared,
     #[error("the heap-only version is in no update chain")]
     Orphan,
+    #[error("the row is borrowed, and also {0}")]
+    Borrowed(&'static str),
     #[error("the visibility map is wrong: {0}")]
     Map(&'static str),
 }
@@ -78,6 +80,9 @@ impl<T: Transactions> Verifier<'_, T> {
                 && Judge::new(self.xacts, &stored.row.header()).inserter() == Fate::Committed
         });
         found.extend(lost.map(|stored| (Some(stored.line), Fault::Orphan)));
+        let misused =
+            sound.iter().filter_map(|stored| Some((stored.line, self.misused_loan(page, stored.row)?)));
+        found.extend(misused.map(|(line, what)| (Some(line), Fault::Borrowed(what))));
         found.extend(self.false_mark(page, &sound, bits).map(|what| (None, Fault::Map(what))));
         found.sort_by_key(|finding| finding.0);
         found
@@ -119,6 +124,19 @@ impl<T: Transactions> Verifier<'_, T> {
             return Err(Fault::Hint("xmax"));
         }
         Ok(())
+    }
+
+    /// A borrowed row lends to none (B1), and folding settles it (B3). That it has no source is legal.
+    fn misused_loan(&self, page: Page<'_>, row: Row<'_>) -> Option<&'static str> {
+        let header = Some(row.header()).filter(|header| header.is_borrowed() && page.form() != Form::Heap)?;
+        if header.infomask2 & info2::FOLDED != 0 {
+            return Some("folded");
+        }
+        // Only a heap-only version is sure to be on this page, and another transaction may have had its line.
+        let next = page.row(header.ctid.line).ok()??.row.header();
+        let follows = header.is_hot_updated() && self.xacts.writer(&header) == Some(next.raw_xmin);
+        let stands = || Judge::new(self.xacts, &header).deleter().is_some();
+        (follows && next.is_borrowed() && stands()).then_some("the source of another")
     }
 
     /// A clear bit is never wrong, and neither is a flag on a page whose bits are clear.
