@@ -28,7 +28,7 @@ impl Server<'_> {
             PageMut(&mut self.pages[block as usize])
                 .edit_header(stored.offset, |header| header.infomask |= judge.hints.0);
         }
-        if !self.setup.checksums {
+        if !self.setup.checksums && self.pages[block as usize] != before {
             self.release(block, self.end() + 1);
         }
     }

@@ -21,6 +21,10 @@ pub enum Variant {
     /// Heap with fillfactor 85, `wal_compression = zstd` and lz4 TOAST.
     TunedHeap,
     WalDelta,
+    /// wal_delta with `wal_compression = zstd`.
+    CompressedWalDelta,
+    /// Heap with `full_page_writes = off`. It is unsafe, and the floor of any design that only drops images.
+    HeapWithoutImages,
     /// The noise floor where wal_delta is the baseline.
     WalDeltaAgain,
     /// wal_delta with `wal_delta_writes.so` preloaded.
@@ -39,6 +43,8 @@ impl Variant {
             Self::HeapAgain => "heap again",
             Self::TunedHeap => "tuned heap",
             Self::WalDelta => "wal_delta",
+            Self::CompressedWalDelta => "wal_delta, zstd",
+            Self::HeapWithoutImages => "heap, no images",
             Self::WalDeltaAgain => "wal_delta again",
             Self::SmallWrites => "small writes",
         }
@@ -46,7 +52,7 @@ impl Variant {
 
     pub fn access_method(self) -> String {
         match self {
-            Self::Heap | Self::HeapAgain | Self::TunedHeap => "heap".to_owned(),
+            Self::Heap | Self::HeapAgain | Self::TunedHeap | Self::HeapWithoutImages => "heap".to_owned(),
             _ => lab::access_method(),
         }
     }

@@ -80,7 +80,9 @@ impl Server {
     /// Drops the last trial's tables, takes on the variant's settings, and checkpoints.
     pub fn reset(&self, variant: Variant) {
         let tuned = variant == Variant::TunedHeap;
-        self.set("wal_compression", if tuned { &self.compression.wal } else { "off" });
+        let compressed = tuned || variant == Variant::CompressedWalDelta;
+        self.set("full_page_writes", if variant == Variant::HeapWithoutImages { "off" } else { "on" });
+        self.set("wal_compression", if compressed { &self.compression.wal } else { "off" });
         self.set("default_toast_compression", if tuned { &self.compression.toast } else { "pglz" });
         self.set("default_table_access_method", &variant.access_method());
         self.reload();

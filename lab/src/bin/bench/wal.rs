@@ -16,6 +16,7 @@ const INDEX: &str = "  index";
 const COMMIT: &str = "  commit";
 /// WAL page headers, catalogs, checkpoints.
 const OTHER: &str = "  other";
+const IMAGES: &str = "  page images, within those";
 
 /// Bytes per operation of each part. The cluster must have kept the WAL, and still have the tables.
 pub fn split(cluster: &Cluster, range: Range<u64>, operations: f64) -> Sample {
@@ -29,10 +30,11 @@ pub fn split(cluster: &Cluster, range: Range<u64>, operations: f64) -> Sample {
         .args([start, end].map(|lsn| cluster.value::<String>(&format!("SELECT pg_walfile_name('{lsn}')"))));
     let mut waldump = waldump.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("pg_waldump runs");
 
-    let mut bytes = HashMap::new();
+    let (mut bytes, mut images) = (HashMap::new(), 0);
     for line in BufReader::new(waldump.stdout.take().expect("a pipe")).lines() {
         let line = line.expect("pg_waldump prints text");
         let record = Record::parse(&line).unwrap_or_else(|| panic!("pg_waldump printed: {line}"));
+        images += record.image_bytes;
         let part =
             if record.ends_transaction { Some(&COMMIT) } else { record.file.and_then(|it| parts.get(&it)) };
         if let Some(&part) = part {
@@ -43,8 +45,9 @@ pub fn split(cluster: &Cluster, range: Range<u64>, operations: f64) -> Sample {
     assert!(outcome.status.success(), "{}", String::from_utf8_lossy(&outcome.stderr));
 
     bytes.insert(OTHER, range.end - range.start - bytes.values().sum::<u64>());
+    bytes.insert(IMAGES, images);
     let per_operation = |part| (part, bytes.get(part).copied().unwrap_or(0) as f64 / operations);
-    [TABLE, TOAST, INDEX, COMMIT, OTHER].map(per_operation).to_vec()
+    [TABLE, TOAST, INDEX, COMMIT, OTHER, IMAGES].map(per_operation).to_vec()
 }
 
 fn parts_by_file(cluster: &Cluster) -> HashMap<u32, &'static str> {
@@ -65,6 +68,7 @@ fn parts_by_file(cluster: &Cluster) -> HashMap<u32, &'static str> {
 struct Record {
     /// With its images and its padding.
     bytes: u64,
+    image_bytes: u64,
     ends_transaction: bool,
     /// The file number of the first block that it names.
     file: Option<u32>,
@@ -73,11 +77,13 @@ struct Record {
 impl Record {
     fn parse(line: &str) -> Option<Self> {
         let (manager, rest) = line.strip_prefix("rmgr: ")?.split_once("len (rec/tot):")?;
-        let total: u64 = rest.split(['/', ',']).nth(1)?.trim().parse().ok()?;
+        let length = |index| rest.split(['/', ',']).nth(index)?.trim().parse::<u64>().ok();
+        let (own, total) = (length(0)?, length(1)?);
         let block = rest.split_once("blkref #").map(|(_, block)| block);
         let file = block.and_then(|block| block.split('/').nth(2)?.split(' ').next()?.parse().ok());
         Some(Self {
             bytes: total.next_multiple_of(8),
+            image_bytes: total - own,
             ends_transaction: manager.trim() == "Transaction",
             file,
         })
@@ -97,8 +103,11 @@ mod tests {
                       prev 0/0151F2A8, desc: COMMIT 2025-01-01 00:00:00.000000 UTC";
         assert_eq!(
             Record::parse(update),
-            Some(Record { bytes: 8192, ends_transaction: false, file: Some(16390) })
+            Some(Record { bytes: 8192, image_bytes: 8120, ends_transaction: false, file: Some(16390) })
         );
-        assert_eq!(Record::parse(commit), Some(Record { bytes: 40, ends_transaction: true, file: None }));
+        assert_eq!(
+            Record::parse(commit),
+            Some(Record { bytes: 40, image_bytes: 0, ends_transaction: true, file: None })
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! The parts of the benchmark that can be run one by one.
 
+mod applications;
 mod instructions;
 mod large_values;
 mod loads;
@@ -39,6 +40,8 @@ const fn section(name: &'static str, about: &'static str, run: fn(&mut Bench)) -
 }
 
 pub const SECTIONS: &[Section] = &[
+    section("tpcc", "WAL and speed of TPC-C", applications::tpcc),
+    section("applications", "WAL and speed of an ORM's schema and of a job queue", applications::others),
     section("oltp", "WAL of single-row updates", |bench| updates::single_row(bench, "oltp-")),
     section("toast", "WAL of updates to large values", |bench| updates::single_row(bench, "toast-")),
     section("large-values", "time to edit, read and replace large values", large_values::run),
