@@ -153,15 +153,18 @@ $(STAGED) $(CARGO) run -q $(LAB) --bin with-cluster -- \
 	|| { cat '$(SUITE_RESULTS)/regression.diffs'; exit 1; }
 endef
 
-.PHONY: run-test run-demo test-unit test-server test-pg test-regress test-isolation test-cluster lint lint-major
+.PHONY: run-test run-demo test-unit test-misuse test-server test-pg test-regress test-isolation test-cluster lint lint-major
 .NOTPARALLEL:
-run-test: test-unit test-server
+run-test: test-unit test-misuse test-server
 test-server: test-pg test-regress test-isolation test-cluster
 
 test-unit:
 	$(CARGO) test --profile checked -p wal_delta_storage -p wal_delta_writes -- $(TEST)
 	$(CARGO) test $(LAB) --features bench --bin bench -- $(TEST)
 	$(CARGO) test $(LAB) --doc -- $(TEST)
+
+test-misuse: $(HEADER_STUB)
+	$(CARGO) check --lib $(CHECKED_BUILD) --features misuse --message-format short 2>&1 | scripts/test-misuse
 
 test-pg: stage
 	$(STAGED) $(CARGO) test --lib $(TEST_BUILD) -- $(TEST)

@@ -2,6 +2,7 @@
 
 mod errors;
 mod pages;
+mod preconditions;
 
 #[cfg(test)]
 pub fn setup(_options: Vec<&str>) {}

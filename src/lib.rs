@@ -30,3 +30,7 @@ mod entry;
 #[cfg(feature = "pg_test")]
 #[path = "../pg_test/mod.rs"]
 mod pg_test;
+
+#[cfg(feature = "misuse")]
+#[path = "../pg_test/misuse.rs"]
+mod misuse;

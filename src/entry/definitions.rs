@@ -15,7 +15,8 @@ const PUBLISHING: [u32; 3] =
 
 /// Making or opening a wal_delta table loads the library, so this works without preloading too.
 pub fn watch() {
-    definition::set_hook(Some(accessed));
+    // SAFETY: the function is such a hook.
+    unsafe { definition::set_hook(Some(accessed)) };
     utility::wrap(around);
     publications::watch();
 }

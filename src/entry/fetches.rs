@@ -34,7 +34,7 @@ unsafe fn snapshot_of<'a>(snapshot: sys::Snapshot) -> Snapshot<'a> {
     unsafe { Snapshot::from_raw(snapshot) }.unwrap_or_else(Snapshot::any)
 }
 
-extern "C-unwind" fn begin(rel: sys::Relation) -> *mut sys::IndexFetchTableData {
+unsafe extern "C-unwind" fn begin(rel: sys::Relation) -> *mut sys::IndexFetchTableData {
     boundary(|| {
         hand_to_core(Fetcher { base: sys::IndexFetchTableData { rel }, state: IndexFetch::default() })
             .as_ptr()

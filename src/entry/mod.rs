@@ -1,6 +1,11 @@
-//! Every function that core calls. Each turns pointers into wrappers, and does no work of its own.
+//! The access method's callbacks, the resource manager's, the hooks and the SQL functions.
+//!
+//! Each gives core's pointers the lifetimes of the wrappers, and calls the safe code inside a `boundary`. Only
+//! what core's calling conventions need is done here: a scan's descriptor, the snapshot of an index build, and
+//! signatures that differ between majors. Callbacks that a wrapper registers for itself are in `pg`.
 
 #![allow(unsafe_code)]
+#![allow(unsafe_op_in_unsafe_fn, reason = "each function here is called by core, as `boundary` requires")]
 
 mod access_method;
 mod chosen_pages;
@@ -48,7 +53,7 @@ macro_rules! sql_function {
 use sql_function;
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn _PG_init() {
+unsafe extern "C-unwind" fn _PG_init() {
     boundary(|| {
         settings::define();
         definitions::watch();

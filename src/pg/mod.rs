@@ -1,8 +1,18 @@
-//! Safe wrappers and guards around PostgreSQL, and the only place where its versions differ.
+//! Wrappers and guards around PostgreSQL. Its versions differ only here, and in the signatures of `entry`.
 //!
-//! Wrappers of pointers, such as [`relation::Relation`], are valid during the callback that core
-//! passed them to. A function that may raise an error is called through `call!`; one that cannot
-//! is called as `raw::function`.
+//! A function that may raise an error is called through `call!`; one that cannot is called as `raw::function`.
+//!
+//! A handle, such as [`relation::Relation`], borrows what it points into. A guard, such as [`buffer::Pin`], owns
+//! something of the current transaction's, and cannot be put in a static. What types cannot require is checked
+//! when it runs, or makes the function `unsafe`. `pg_test/misuse.rs` has the cases that must not compile.
+//!
+//! The safe functions rely on three things that no type here expresses:
+//!
+//! - The library starts no thread, keeps no thread-local, and catches no unwind outside this module.
+//! - Hint bits and a page's local flags change under a share lock, by any process, and so behind a
+//!   `&PageBytes`. A reader is right with either value.
+//! - The executor and output plugins trust the columns of a row that they get from a page or a record, as on
+//!   heap. Rows that this module has core take apart are checked first.
 
 #![allow(unsafe_code)]
 

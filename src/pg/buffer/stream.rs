@@ -116,11 +116,13 @@ mod reader {
         note: *mut c_void,
     ) -> Block {
         // SAFETY: core passes the source that it was given, and room for a note.
-        boundary(|| unsafe {
+        let choose = || unsafe {
             let Some((block, value)) = (*source.cast::<S>()).next_block() else { return Block::MAX };
             note.cast::<S::Note>().write_unaligned(value);
             block
-        })
+        };
+        // SAFETY: core has called this frame, which owns nothing.
+        unsafe { boundary(choose) }
     }
 
     impl<'a> Reader<'a> {

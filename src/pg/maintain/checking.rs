@@ -8,7 +8,7 @@ use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::xact::{self, from_core};
 use crate::pg::{raw, sys};
 use std::ffi::{CStr, c_int};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{UnwindSafe, catch_unwind, resume_unwind};
 use storage::ids::{Block, Lsn, MultiId};
 use storage::upkeep::verify::IdRange;
 
@@ -37,7 +37,11 @@ pub fn with_active_snapshot<R>(body: impl FnOnce(Option<Snapshot<'_>>) -> R) -> 
 
 /// Runs `body` in a subtransaction that is then rolled back, which frees whatever it took from core.
 /// If it meets corrupt or unreadable data, that error's message is the result. Others are raised.
-pub fn despite_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+///
+/// The bounds keep guards from crossing the rollback, in a result or through a captured variable.
+pub fn despite_damage<R: Send>(body: impl Fn() -> R + UnwindSafe) -> Result<R, String> {
+    // SAFETY: it is backend state, in which each buffer lock counts.
+    assert!(unsafe { sys::InterruptHoldoffCount } == 0, "the rollback would release the caller's locks");
     // SAFETY: this is what a PL/pgSQL exception block does. The scratch memory is a child of the
     // caller's, so the copy of an error that is raised again outlives the subtransaction.
     unsafe {
@@ -51,7 +55,7 @@ pub fn despite_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
         ));
         call!(BeginInternalSubTransaction(std::ptr::null()));
         sys::CurrentMemoryContext = scratch;
-        let outcome = catch_unwind(AssertUnwindSafe(body));
+        let outcome = catch_unwind(body);
         call!(RollbackAndReleaseCurrentSubTransaction());
         (sys::CurrentMemoryContext, sys::CurrentResourceOwner) = (memory, owner);
         let outcome =

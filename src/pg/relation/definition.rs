@@ -9,8 +9,9 @@ use std::ptr;
 
 static EARLIER_HOOK: BackendLocal<sys::object_access_hook_type> = BackendLocal::new(None);
 
-/// The hook must call [`pass_on`].
-pub fn set_hook(hook: sys::object_access_hook_type) {
+/// # Safety
+/// The hook keeps core's contract, and calls [`pass_on`].
+pub unsafe fn set_hook(hook: sys::object_access_hook_type) {
     // SAFETY: the variable is this backend's own.
     EARLIER_HOOK.set(unsafe { (&raw mut sys::object_access_hook).replace(hook) });
 }

@@ -85,9 +85,12 @@ pub unsafe fn unless<R>(code: Code, body: impl FnOnce() -> R) -> Option<R> {
     None
 }
 
-/// The body of every function that core calls.
+/// The body of every function that core calls. It turns an unwind back into core's error.
+///
+/// # Safety
+/// No Rust frame between the caller and core owns anything, since the error jumps over those frames.
 #[inline]
-pub fn boundary<R>(body: impl FnOnce() -> R) -> R {
+pub unsafe fn boundary<R>(body: impl FnOnce() -> R) -> R {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| raise_again(payload))
 }
 

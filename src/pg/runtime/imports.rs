@@ -50,7 +50,8 @@ unsafe extern "C-unwind" fn load(file: *const c_char, flags: c_int) -> *mut c_vo
     // SAFETY: these are the server's arguments to the same function.
     let handle = unsafe { libc::dlopen(file, flags) };
     if !handle.is_null() {
-        boundary(rebind_unseen);
+        // SAFETY: the server has called this frame, which owns nothing by now.
+        unsafe { boundary(rebind_unseen) };
     }
     handle
 }

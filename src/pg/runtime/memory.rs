@@ -29,10 +29,11 @@ pub unsafe fn take_from_core<T>(state: *mut T) {
 }
 
 /// A variable of this backend. Unlike a thread-local in a shared library, it costs no call to read.
+/// It outlives transactions, so it holds only what is `Send`, which no guard or handle of core's is.
 pub struct BackendLocal<T>(Cell<T>);
 
 // SAFETY: a backend has one thread.
-unsafe impl<T> Sync for BackendLocal<T> {}
+unsafe impl<T: Send> Sync for BackendLocal<T> {}
 
 impl<T> BackendLocal<T> {
     pub const fn new(value: T) -> BackendLocal<T> {

@@ -39,6 +39,9 @@ struct Attached {
     lock: *mut sys::LWLock,
 }
 
+// SAFETY: shared memory lasts as long as the process.
+unsafe impl Send for Attached {}
+
 static ATTACHED: BackendLocal<Option<Attached>> = BackendLocal::new(None);
 static NEXT_REQUEST: BackendLocal<sys::shmem_request_hook_type> = BackendLocal::new(None);
 static NEXT_STARTUP: BackendLocal<sys::shmem_startup_hook_type> = BackendLocal::new(None);
@@ -117,12 +120,11 @@ pub fn all_counters() -> &'static [Counters] {
 /// The counters that no other running process writes.
 #[inline(always)]
 pub fn own_counters() -> Option<&'static Counters> {
-    static OWN: BackendLocal<(*mut sys::PGPROC, Option<&Counters>)> =
-        BackendLocal::new((ptr::null_mut(), None));
+    static OWN: BackendLocal<(usize, Option<&Counters>)> = BackendLocal::new((0, None));
     // SAFETY: it is process state.
     let process = unsafe { sys::MyProc };
-    if OWN.get().0 != process {
-        OWN.set((process, counters_of(process)));
+    if OWN.get().0 != process.addr() {
+        OWN.set((process.addr(), counters_of(process)));
     }
     OWN.get().1
 }
