@@ -141,9 +141,11 @@ impl Checked<'_> {
         if !self.conditions.logged {
             return Ok(());
         }
-        // R4. The page is dirty by now, so a checkpoint that begins later waits for its lock.
-        let moves = self.copies && self.change.kind == Kind::Cleanup;
-        let imaged = self.change.image.is_some() || moves && self.is_overtaken(log);
+        // R3 and R4. The page is dirty by now, so a checkpoint that begins later waits for its lock. An earlier one
+        // may be complete, and the log may end before a second record. Only a delta within a page can bear that:
+        // whatever frees its source removes the failed version too.
+        let stands_alone = self.copies && (self.change.kind == Kind::Cleanup || pages.old.is_some());
+        let imaged = self.change.image.is_some() || stands_alone && self.is_overtaken(log);
         self.log(log, pages, &applied, imaged);
         // R3.
         if self.copies && !imaged && self.is_overtaken(log) {

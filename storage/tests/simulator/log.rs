@@ -3,7 +3,6 @@
 use crate::redo::{self, Entry, Locked, Named};
 use crate::server::Server;
 use crate::{Breach, MAP};
-use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Lsn, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::{self, Form, PageBytes, map};
@@ -28,7 +27,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Backend<'_, '_> {
         let server = &mut *self.server;
         server.race(self.epoch);
         let blocks = std::array::from_fn(|id| {
-            let BlockRef { buffer, image, data, .. } = blocks.get(id)?.as_ref()?;
+            let block @ BlockRef { buffer, image, .. } = blocks.get(id)?.as_ref()?;
             assert!(buffer.dirty, "a checkpoint would pass the page over");
             let imaged = match image {
                 Image::Always if server.setup.breach == Some(Breach::NoImage) => false,
@@ -36,8 +35,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Backend<'_, '_> {
                 Image::AfterCheckpoint => page::lsn(buffer.bytes()) <= server.redo,
                 Image::Never | Image::Initialises => false,
             };
-            let (index, data, init) = (buffer.index, data.concat(), *image == Image::Initialises);
-            Some(Named { index, data, init, image: imaged.then(|| Rc::new(*buffer.bytes())) })
+            Some(Named::of(block, imaged))
         });
         server.counts.add(kind.name().to_str().unwrap(), true);
         if kind != Kind::Image || server.setup.breach != Some(Breach::NoImage) {

@@ -4,6 +4,7 @@
 
 mod check;
 mod disk;
+mod failover;
 mod log;
 mod model;
 mod redo;

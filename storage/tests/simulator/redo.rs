@@ -10,6 +10,7 @@ use wal_delta_storage::page::{self, PageBytes};
 use wal_delta_storage::wal::Buffer;
 use wal_delta_storage::wal::repair::Found;
 use wal_delta_storage::wal::replay::{self, Recovery, Reference};
+use wal_delta_storage::wal::write::{BlockRef, Image};
 
 /// A block reference.
 pub struct Named {
@@ -18,6 +19,14 @@ pub struct Named {
     pub data: Vec<u8>,
     pub init: bool,
     pub image: Option<Rc<PageBytes>>,
+}
+
+impl Named {
+    pub fn of(block: &BlockRef<'_, Locked<&mut PageBytes>>, imaged: bool) -> Named {
+        let (index, data, init) =
+            (block.buffer.index, block.data.concat(), block.image == Image::Initialises);
+        Named { index, data, init, image: imaged.then(|| Rc::new(*block.buffer.bytes())) }
+    }
 }
 
 pub struct Change {

@@ -220,8 +220,7 @@ impl CleanupPlan<'_> {
         if self.pruning.changes.is_empty() && self.moves.is_empty() {
             return (None, None);
         }
-        // One line pointer stays, so that a page that has held rows never looks unwritten.
-        let (mut lines, mut upper) = (1, self.page.end() as u16);
+        let (mut lines, mut upper) = (0, self.page.end() as u16);
         for (line, pointer) in self.pruning.pointers_after(self.page) {
             if pointer != Pointer::Unused {
                 lines = line;
@@ -232,7 +231,9 @@ impl CleanupPlan<'_> {
             }
         }
         let trimmed = self.trim_lines && lines < self.page.lines();
-        (trimmed.then_some(lines), (usize::from(upper) != self.page.upper()).then_some(upper))
+        // One line pointer stays, so that a page that has held rows never looks unwritten. That is logged even where
+        // there was only one, since another server may have an emptied page as zeros.
+        (trimmed.then_some(lines.max(1)), (usize::from(upper) != self.page.upper()).then_some(upper))
     }
 
     fn encode_pointers(&self, out: &mut Vec<u8>) {
