@@ -1,4 +1,4 @@
-//! Replays that only a failover brings about. The simulator's own end with the checkpoint that follows a crash.
+//! Replays that only a failover brings about. The random runs seldom meet them.
 
 use crate::disk::{DiskPage, ZEROS};
 use crate::redo::{self, Entry, Locked, Named};
@@ -6,6 +6,7 @@ use crate::rng::Rng;
 use crate::support::sheet::{Sheet, header, noise};
 use crate::support::xacts::Xacts;
 use crate::{Counts, Setup};
+use std::rc::Rc;
 use wal_delta_storage::delta::Encoder;
 use wal_delta_storage::ids::{Lsn, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
@@ -31,7 +32,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Vec<Entry> {
             let block = blocks.get(id)?.as_ref()?;
             Some(Named::of(block, block.image == Image::Always))
         });
-        self.push(Entry::Change(Box::new(redo::Change { info, xid: XID, blocks })));
+        self.push(Entry::Change(Rc::new(redo::Change { info, xid: XID, blocks })));
         REDO + self.len() as Lsn
     }
 

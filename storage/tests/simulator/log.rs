@@ -3,6 +3,7 @@
 use crate::redo::{self, Entry, Locked, Named};
 use crate::server::Server;
 use crate::{Breach, MAP};
+use std::rc::Rc;
 use wal_delta_storage::ids::{Block, Lsn, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::{self, Form, PageBytes, map};
@@ -39,7 +40,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Backend<'_, '_> {
         });
         server.counts.add(kind.name().to_str().unwrap(), true);
         if kind != Kind::Image || server.setup.breach != Some(Breach::NoImage) {
-            server.append(Entry::Change(Box::new(redo::Change { info, xid: self.xid, blocks })));
+            server.append(Entry::Change(Rc::new(redo::Change { info, xid: self.xid, blocks })));
         }
         server.end()
     }

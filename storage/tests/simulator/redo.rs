@@ -35,8 +35,9 @@ pub struct Change {
     pub blocks: [Option<Named>; 4],
 }
 
+#[derive(Clone)]
 pub enum Entry {
-    Change(Box<Change>),
+    Change(Rc<Change>),
     Commit(Xid),
     Truncate(Block),
 }

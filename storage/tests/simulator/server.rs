@@ -89,14 +89,18 @@ impl<'a> Server<'a> {
         server
     }
 
-    /// Recovery ends with a checkpoint, and shared memory starts empty.
+    /// Recovery ends with a checkpoint, and shared memory starts empty. Some of the time the log and the pages
+    /// from before are kept, as after a promotion, so that a later replay may start among them.
     pub fn start_up(&mut self, pages: Vec<PageBytes>) {
-        let version = |page| Released { page: DiskPage::written(page), dirtied: 0, needs: 0 };
-        self.released = std::array::from_fn(|block| vec![version(&pages[block])]);
+        let end = self.end();
+        if self.completed.is_empty() || self.rng.one_in(3) {
+            (self.start, self.log, self.models) = (end, Vec::new(), vec![self.model.clone()]);
+            (self.released, self.completed) = Default::default();
+        }
         self.pages = pages;
-        (self.redo, self.epoch) = (self.start, Epoch::default());
-        self.models = vec![self.model.clone()];
-        self.completed = vec![Checkpoint { redo: self.start, end: self.start }];
+        (0..=MAP).for_each(|index| self.release(index as Block, end));
+        (self.redo, self.epoch) = (end, Epoch::default());
+        self.complete_checkpoint();
     }
 
     pub fn end(&self) -> Lsn {
@@ -159,13 +163,13 @@ impl<'a> Server<'a> {
             self.xacts.set(session.xid, Fate::Aborted);
         }
         self.model = self.models[kept].clone();
-        let log = std::mem::take(&mut self.log).split_off((redo - self.start) as usize);
-        self.start = flushed;
+        self.models.truncate(kept + 1);
+        self.released.iter_mut().for_each(|versions| versions.retain(|version| version.needs <= flushed));
+        let log = self.log[(redo - self.start) as usize..].to_vec();
 
         let disk = self.released.iter().enumerate().map(|(index, versions)| {
             let first = versions.iter().rposition(|version| version.dirtied <= redo).unwrap();
-            let possible = versions[first..].iter().filter(|version| version.needs <= flushed);
-            let mut possible: Vec<_> = possible.map(|version| version.page.clone()).collect();
+            let mut possible: Vec<_> = versions[first..].iter().map(|version| version.page.clone()).collect();
             // After pg_rewind, a page that was vacant at the fork may be one that was cut off and added again.
             let oldest = &possible[0].bytes;
             if index != MAP
@@ -175,6 +179,10 @@ impl<'a> Server<'a> {
             {
                 self.counts.add("vacant pages lost", !page::is_zero(oldest));
                 possible[0] = DiskPage::written(&ZEROS);
+                // No server has both those zeros and the versions before them.
+                if !page::is_zero(&versions[first].page.bytes) {
+                    self.completed.clear();
+                }
             }
             DiskPage::mixed(&possible, &mut self.rng)
         });
