@@ -17,11 +17,7 @@ fn queue_changes(decoding: Decoding) -> Result<(), RecordError> {
     let page = decoding.record.block(block::MAIN).ok_or(RecordError::Length)?;
     let is_wanted = |decoded: bool| decoding.note_change() && decoded && decoding.wants(page);
     match record {
-        _ if decoding.main_data() == audience::WITHHELD => {
-            if is_wanted(true) {
-                withheld::warn(decoding, page);
-            }
-        }
+        _ if decoding.main_data() == audience::WITHHELD && is_wanted(true) => withheld::warn(decoding, page),
         Record::Insert(insert) if is_wanted(insert.flags.decoded) => queue_rows(decoding, page, &insert)?,
         Record::Update(update) if is_wanted(update.decoded) => {
             let header = update.header(decoding.record.xid(), page.number());
