@@ -4,11 +4,15 @@ use crate::pg::relation::Relation;
 use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::tuple::varlena::{self, Varlena};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use storage::ids::Tid;
 use storage::row::{Header, Row};
-use storage::toast::patch::{Patch, PatchError};
+use storage::toast::inflate::inflate;
+use storage::toast::patch::{self, Patch, PatchError, Reader};
 use storage::toast::{Chunk, Fault, Gather, PATCH_CHUNKS, ValuePointer};
+
+/// Up to this length a base is decompressed by core, which is faster, in one block.
+const MAX_BLOCK_LEN: usize = 1 << 20;
 
 /// Why a value cannot be read.
 #[derive(Clone, Copy)]
@@ -39,7 +43,7 @@ impl Unreadable {
     }
 }
 
-/// The chunks of a patch, put together.
+/// The chunks of a patch, put together, or only the head of one that has segments.
 #[derive(Default)]
 pub struct StoredPatch {
     pub bytes: Vec<u8>,
@@ -52,24 +56,49 @@ impl StoredPatch {
     /// `None` if the value is not stored as a patch.
     pub fn find(index: &ChunkIndex, value_id: u32) -> Result<Option<StoredPatch>, Fault> {
         let mut patch = StoredPatch::default();
-        index.scan(value_id, Some(PATCH_CHUNKS), |tid, row| {
-            Chunk::parse(row).map(|chunk| patch.add(tid, row, chunk))
-        })?;
+        scan(index, value_id, Some(PATCH_CHUNKS), |tid, row, chunk| Ok(patch.add(tid, row, chunk)))?;
         Ok(patch.if_any())
     }
 
-    /// A chunk that is missing or out of place shows in the patch's checksum.
-    pub fn add(&mut self, tid: Tid, row: Row<'_>, chunk: Chunk<'_>) {
+    /// Returns whether the chunks after it are needed. One that is missing or out of place shows in the
+    /// patch's checksum.
+    pub fn add(&mut self, tid: Tid, row: Row<'_>, chunk: Chunk<'_>) -> bool {
         if self.tids.is_empty() {
             self.header = row.header();
         }
         self.tids.push(tid);
-        self.bytes.extend_from_slice(chunk.data);
+        if !patch::is_head(&self.bytes) {
+            self.bytes.extend_from_slice(chunk.data);
+        }
+        !patch::is_head(&self.bytes)
+    }
+
+    /// Adds the addresses of its segments.
+    pub fn find_segments(&mut self, index: &ChunkIndex, value_id: u32) -> Result<(), Fault> {
+        match patch::is_head(&self.bytes) {
+            true => scan(index, value_id, Some(patch::segments_from(0)), |tid, _, _| {
+                self.tids.push(tid);
+                Ok(true)
+            }),
+            false => Ok(()),
+        }
     }
 
     fn if_any(self) -> Option<StoredPatch> {
         (!self.tids.is_empty()).then_some(self)
     }
+}
+
+/// Visits a value's chunks for as long as `visit` returns true.
+fn scan(
+    index: &ChunkIndex,
+    value_id: u32,
+    numbers: Option<RangeInclusive<i32>>,
+    mut visit: impl FnMut(Tid, Row<'_>, Chunk<'_>) -> Result<bool, Fault>,
+) -> Result<(), Fault> {
+    let stop = index
+        .scan(value_id, numbers, |tid, row| visit(tid, row, Chunk::parse(row)?)?.then_some(()).ok_or(None));
+    stop.err().flatten().map_or(Ok(()), Err)
 }
 
 /// Fills `out` from `offset` on, for a value whose pointer says that it has `stored_len` bytes.
@@ -95,80 +124,115 @@ fn read_slice(
     offset: usize,
     out: &mut [u8],
 ) -> Result<(), Unreadable> {
-    let (mut plain, mut patch) = (Gather::new(stored_len, offset, out), StoredPatch::default());
-    index.scan(value_id, plain.wanted(), |tid, row| match Chunk::parse(row)? {
-        chunk if chunk.is_of_patch() && !plain.has_begun() => {
-            patch.add(tid, row, chunk);
-            Ok(())
+    let (mut plain, mut patch) =
+        (Gather::new(stored_len, offset..offset + out.len()), StoredPatch::default());
+    scan(index, value_id, plain.wanted(), |tid, row, chunk| {
+        if chunk.is_of_patch() && !plain.has_begun() {
+            return Ok(patch.add(tid, row, chunk));
         }
-        chunk => plain.add(chunk),
+        let (at, bytes) = plain.add(chunk)?;
+        out[at..][..bytes.len()].copy_from_slice(bytes);
+        Ok(true)
     })?;
     let look_further = plain.wanted().is_some() && !plain.has_begun();
-    match if look_further { StoredPatch::find(index, value_id)? } else { patch.if_any() } {
-        Some(stored) => apply(index, &Patch::parse(&stored.bytes)?, stored_len, offset, out),
-        None => Ok(plain.finish()?),
-    }
-}
-
-fn apply(
-    index: &ChunkIndex,
-    patch: &Patch<'_>,
-    len: usize,
-    offset: usize,
-    out: &mut [u8],
-) -> Result<(), Unreadable> {
-    if patch.result_len() != len {
+    let Some(stored) = (if look_further { StoredPatch::find(index, value_id)? } else { patch.if_any() })
+    else {
+        return Ok(plain.finish()?);
+    };
+    let patch = Patch::parse(&stored.bytes)?;
+    if patch.result_len() != stored_len {
         return Err(PatchError::WrongLength.into());
     }
-    let base = patch.base();
-    let in_base = |fault| Unreadable { fault, base: Some(base.value_id) };
-    if out.len() == len {
-        return Ok(patch.apply(read_plain(index, base).map_err(in_base)?.data(), out)?);
+    let (mut reader, base) = (patch_reader(index, value_id, patch, offset, out)?, patch.base());
+    read_spans(index, base, &reader.spans()?, |at, bytes| reader.take(at, bytes))
+        .map_err(|fault| Unreadable { fault, base: Some(base.value_id) })?;
+    Ok(reader.finish()?)
+}
+
+/// A reader that lacks only the base.
+pub fn patch_reader<'a>(
+    index: &ChunkIndex,
+    value_id: u32,
+    patch: Patch<'a>,
+    offset: usize,
+    out: &'a mut [u8],
+) -> Result<Reader<'a>, Fault> {
+    let mut reader = Reader::new(patch, offset, out)?;
+    if reader.needs_segment() {
+        scan(index, value_id, Some(patch::segments_from(offset)), |_, _, chunk| {
+            reader.add_segment(chunk.data)?;
+            Ok(reader.needs_segment())
+        })?;
     }
-    let mut span = patch.base_span(offset..offset + out.len())?;
-    if base.method().is_some() {
-        span.start = 0;
+    Ok(reader)
+}
+
+/// Gives `take` the contents of a value that is not a patch, piece by piece: the spans, or if it is
+/// compressed, all up to their end.
+fn read_spans(
+    index: &ChunkIndex,
+    value: ValuePointer,
+    spans: &[Range<usize>],
+    mut take: impl FnMut(usize, &[u8]),
+) -> Result<(), Fault> {
+    match (value.method(), spans.last().map_or(0, |last| last.end)) {
+        (None, _) | (_, 0) => spans.iter().try_for_each(|span| {
+            read_chunks(index, value, span.clone(), |at, bytes| take(span.start + at, bytes))
+        }),
+        (_, len @ ..=MAX_BLOCK_LEN) => decompress(index, value, len).map(|contents| take(0, contents.data())),
+        (Some(method), len) => {
+            let stored = read_compressed(index, value, len)?;
+            inflate(method, &stored.data()[size_of::<u32>()..], len, take).ok_or(Fault::Compression)
+        }
     }
-    let part = read_span(index, base, span.clone()).map_err(in_base)?;
-    Ok(patch.apply_slice(part.data(), span.start, offset, out)?)
 }
 
 /// The contents of a value that is not a patch.
 pub fn read_plain(index: &ChunkIndex, value: ValuePointer) -> Result<Varlena<'static>, Fault> {
-    read_span(index, value, 0..value.data_len())
-}
-
-/// Part of those contents. If the value is compressed, the part starts at 0.
-fn read_span(index: &ChunkIndex, value: ValuePointer, span: Range<usize>) -> Result<Varlena<'static>, Fault> {
-    let Some(method) = value.method().filter(|_| !span.is_empty()) else {
-        return read_stored(index, value, span, false);
-    };
-    let prefix = Some(span.end).filter(|&end| end < value.data_len());
-    let needed =
-        prefix.map_or(value.stored_len(), |len| varlena::stored_prefix(method, value.stored_len(), len));
-    let stored = read_stored(index, value, 0..needed, true)?;
-    let claimed = ValuePointer::compressed(value.value_id, stored.data());
-    if (claimed.raw_size, claimed.method()) != (value.raw_size, Some(method)) {
-        return Err(Fault::Compression);
+    match value.method() {
+        Some(_) => decompress(index, value, value.data_len()),
+        None => read_stored(index, value, value.data_len()),
     }
-    stored.decompress(prefix).filter(|contents| contents.data().len() == span.end).ok_or(Fault::Compression)
 }
 
-/// Part of the chunks of a value that is not a patch, as they are stored.
-pub fn read_stored(
+fn decompress(index: &ChunkIndex, value: ValuePointer, len: usize) -> Result<Varlena<'static>, Fault> {
+    let contents = read_compressed(index, value, len)?.decompress(len);
+    contents.filter(|contents| contents.data().len() == len).ok_or(Fault::Compression)
+}
+
+/// As much of a compressed value as holds the first `len` bytes of its contents.
+pub fn read_compressed(
     index: &ChunkIndex,
     value: ValuePointer,
-    range: Range<usize>,
-    compressed: bool,
+    len: usize,
 ) -> Result<Varlena<'static>, Fault> {
-    if compressed && range.len() < size_of::<u32>() {
-        return Err(Fault::Compression);
-    }
-    let mut stored = Varlena::zeroed(range.len(), compressed);
-    if !range.is_empty() {
-        let mut gather = Gather::new(value.stored_len(), range.start, stored.data_mut());
-        index.scan(value.value_id, gather.wanted(), |_, row| gather.add(Chunk::parse(row)?))?;
-        gather.finish()?;
-    }
+    let needed = Some(varlena::stored_prefix(value, len)).filter(|&needed| needed >= size_of::<u32>());
+    let stored = read_stored(index, value, needed.ok_or(Fault::Compression)?)?;
+    let claimed = ValuePointer::compressed(value.value_id, stored.data());
+    let agrees = (claimed.raw_size, claimed.method()) == (value.raw_size, value.method());
+    agrees.then_some(stored).ok_or(Fault::Compression)
+}
+
+/// The first `len` bytes of a value's chunks.
+fn read_stored(index: &ChunkIndex, value: ValuePointer, len: usize) -> Result<Varlena<'static>, Fault> {
+    let mut stored = Varlena::zeroed(len, value.method().is_some());
+    let out = stored.data_mut();
+    read_chunks(index, value, 0..len, |at, bytes| out[at..][..bytes.len()].copy_from_slice(bytes))?;
     Ok(stored)
+}
+
+fn read_chunks(
+    index: &ChunkIndex,
+    value: ValuePointer,
+    slice: Range<usize>,
+    mut take: impl FnMut(usize, &[u8]),
+) -> Result<(), Fault> {
+    if slice.is_empty() {
+        return Ok(());
+    }
+    let mut gather = Gather::new(value.stored_len(), slice);
+    scan(index, value.value_id, gather.wanted(), |_, _, chunk| {
+        gather.add(chunk).map(|(at, bytes)| take(at, bytes)).map(|()| true)
+    })?;
+    gather.finish()
 }

@@ -11,9 +11,9 @@ use crate::table::writer::Writer;
 use crate::wal::epoch;
 use storage::ids::Tid;
 use storage::row::{Header, info};
-use storage::toast::ValuePointer;
 use storage::toast::patch::{self, Patch};
-use storage::toast::rebase;
+use storage::toast::rebase::{self, Predecessor};
+use storage::toast::{CHUNK_LEN, ValuePointer};
 
 /// Longer values are stored plain, since comparing takes memory for several copies.
 const MAX_LEN: usize = 128 << 20;
@@ -55,10 +55,11 @@ pub fn revise(
     }
     let table = open_toast_table(relation, sys::AccessShareLock);
     let index = ChunkIndex::for_reading(table.relation());
-    let stored = match old.method() {
+    let mut stored = match old.method() {
         Some(_) => None,
         None => StoredPatch::find(&index, old.value_id).ok()?,
     };
+    stored.iter_mut().try_for_each(|stored| stored.find_segments(&index, old.value_id)).ok()?;
     let old_patch = stored.as_ref().map(|stored| Patch::parse(&stored.bytes)).transpose().ok()?;
     let pointer = old_patch.map_or(old, |patch| patch.base());
     let least_dropped = pointer.data_len().saturating_sub(new_len);
@@ -69,12 +70,15 @@ pub fn revise(
     let base = fetch::read_plain(&index, pointer).ok()?;
     let expanded = new.is_compressed().then(|| new.expand());
     let (base, target) = (base.data(), expanded.as_ref().map_or(new.data(), Varlena::data));
-    if old_patch.map_or_else(|| base == target, |patch| yields(&patch, base, target)) {
+    if old_patch.map_or_else(|| base == target, |patch| yields(&index, old, patch, base, target)) {
         let least_plain_len = old_patch.map_or(old.stored_len(), |patch| patch.least_plain_len());
         return Some(Offer { revision: Revision::Same, least_plain_len });
     }
     let fresh = stored.as_ref().is_some_and(|stored| is_fresh(&stored.header));
+    let in_segments =
+        stored.as_ref().filter(|it| patch::is_head(&it.bytes)).map_or(0, |it| it.tids.len() - 1);
     let predecessor = old_patch.map(|patch| patch.as_predecessor(fresh));
+    let predecessor = predecessor.map(|it| Predecessor { len: it.len + in_segments * CHUNK_LEN, ..it });
     let patch = patch::make(pointer, base, target, predecessor)?;
     let least_plain_len = Patch::parse(&patch).ok()?.least_plain_len();
     let predecessor = stored.map(|stored| stored.tids).unwrap_or_default();
@@ -98,7 +102,7 @@ pub fn for_its_row(
     let table = is_comparable(value).then(|| open_toast_table(relation, sys::AccessShareLock))?;
     let index = ChunkIndex::for_reading(table.relation());
     if value.method().is_some() {
-        return fetch::read_stored(&index, value, 0..value.stored_len(), true).ok();
+        return fetch::read_compressed(&index, value, value.data_len()).ok();
     }
     let stored = StoredPatch::find(&index, value.value_id).ok()??;
     Patch::parse(&stored.bytes).ok().filter(|patch| patch.least_plain_len() <= room)?;
@@ -119,9 +123,10 @@ fn follows(base: ValuePointer, (storage, compression): (Storage, Compression)) -
     base.method().is_none_or(|method| storage != Storage::External && method == compression.id())
 }
 
-fn yields(patch: &Patch<'_>, base: &[u8], target: &[u8]) -> bool {
+fn yields(index: &ChunkIndex, old: ValuePointer, patch: Patch<'_>, base: &[u8], target: &[u8]) -> bool {
     patch.result_len() == target.len() && {
         let mut result = Varlena::zeroed(target.len(), false);
-        patch.apply(base, result.data_mut()).is_ok() && result.data() == target
+        let reader = fetch::patch_reader(index, old.value_id, patch, 0, result.data_mut());
+        reader.is_ok_and(|reader| reader.finish_with(base).is_ok()) && result.data() == target
     }
 }

@@ -109,7 +109,8 @@ impl Store<'_> {
     /// position, and so is logged as a delta against it.
     pub fn add_patch(&self, patch: &[u8], predecessor: &[Tid]) -> u32 {
         let value_id = self.new_value_id();
-        let mut chunks = Chunk::split(value_id, FIRST_PATCH_CHUNK, patch);
+        let chunks = patch::chunks(patch).expect("the patch was just made");
+        let mut chunks = chunks.iter().map(|(number, data)| Chunk { value_id, number: *number, data });
         for &tid in predecessor {
             match chunks.next() {
                 Some(chunk) => self.replace(tid, &chunk),
@@ -174,8 +175,13 @@ impl Store<'_> {
             check_for_interrupts();
             bytes.clear();
             bytes.reserve(batch.len() * CHUNK_ROW_LEN);
-            batch.iter().for_each(|chunk| chunk.write(&mut bytes));
-            let rows: Vec<_> = bytes.chunks(CHUNK_ROW_LEN).map(chunk_row).collect();
+            let place = |chunk: &Chunk<'_>| {
+                let start = bytes.len();
+                chunk.write(&mut bytes);
+                start..bytes.len()
+            };
+            let places: Vec<_> = batch.iter().map(place).collect();
+            let rows: Vec<_> = places.into_iter().map(|place| chunk_row(&bytes[place])).collect();
             let mut tids = [Tid::INVALID; BATCH];
             self.writer.insert_all(&rows, &self.options, &mut tids);
             batch.iter().zip(tids).for_each(|(chunk, tid)| self.index.insert(chunk, tid));

@@ -88,6 +88,68 @@ fn a_value_above_the_limit_is_stored_plain() {
     assert_eq!(patches(&cluster), 0);
 }
 
+/// `docs` and its heap twin, with one value of 11 MB that has been edited in many places and appended to.
+fn start_large(cluster: &Cluster, storage: &str, compression: &str) {
+    let mut client = cluster.connect();
+    let text = |seed, lines| {
+        format!(
+            "(SELECT string_agg(repeat(md5('{seed}' || i), 3), '') FROM generate_series(1, {lines}) i)::bytea"
+        )
+    };
+    client.run(&format!(
+        "DROP TABLE IF EXISTS docs, twin;
+         CREATE TABLE docs (body bytea COMPRESSION {compression});
+         ALTER TABLE docs ALTER body SET STORAGE {storage};
+         CREATE TABLE twin (LIKE docs INCLUDING ALL) USING heap;
+         INSERT INTO docs VALUES ({});
+         UPDATE docs SET body = substr(body, 9000001) || substr(body, 1, 8999000) || {};
+         UPDATE docs SET body = overlay(body PLACING 'an edit' FROM 5000000) || {};
+         INSERT INTO twin TABLE docs",
+        text("base", 110_000),
+        text("first", 5000),
+        text("second", 5000),
+    ));
+    assert_eq!(patches(cluster), 1);
+}
+
+#[test]
+fn a_large_patched_value_costs_what_it_does_on_heap() {
+    let cluster = server(false).set("autovacuum", "off").set("shared_buffers", "1MB").start();
+    let last_method =
+        "SELECT enumvals[cardinality(enumvals)] FROM pg_settings WHERE name = 'default_toast_compression'";
+    let last_method: String = cluster.value(last_method);
+    for (storage, compression) in [("external", "pglz"), ("extended", "pglz"), ("extended", &last_method)] {
+        start_large(&cluster, storage, compression);
+        // The result, the buffers that it took, and the backend's peak of memory in kB.
+        let measure = |expression: &str| {
+            ["docs", "twin"].map(|table| {
+                let (mut client, query) =
+                    (cluster.connect(), format!("SELECT md5({expression}) FROM {table}"));
+                let digest: String = client.value(&query);
+                let plan = client.lines(&format!("EXPLAIN (ANALYZE, BUFFERS) {query}")).join("\n");
+                let buffers = plan.split("Buffers: shared").nth(1).and_then(|rest| rest.lines().next());
+                let status = format!("/proc/{}/status", client.value::<i32>("SELECT pg_backend_pid()"));
+                let status = std::fs::read_to_string(status).expect("the backend is running");
+                (digest, sum_in(buffers), sum_in(status.lines().find(|line| line.starts_with("VmHWM"))))
+            })
+        };
+        let [ours, heap] = measure("body");
+        assert!(ours.0 == heap.0 && ours.2 < heap.2 + 4000, "{storage} {compression}: {ours:?} {heap:?}");
+        for start in [1, 1_550_000, 4_990_000, 10_550_000, 11_000_000] {
+            let [ours, heap] = measure(&format!("substr(body, {start}, 32768)"));
+            let is_cheap = storage != "external" || ours.1 <= 2 * heap.1 + 4;
+            assert!(ours.0 == heap.0 && is_cheap, "{storage} {compression} {start}: {ours:?} {heap:?}");
+        }
+        cluster.verify_tables();
+        cluster.run("DELETE FROM docs");
+        assert_eq!(cluster.value::<i64>(&format!("SELECT count(*) FROM {}", toast_table(&cluster))), 0);
+    }
+}
+
+fn sum_in(line: Option<&str>) -> u64 {
+    line.expect("the line is there").split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>).sum()
+}
+
 /// Damages the TOAST table's file. The value must then be refused, reported, and replaceable.
 fn assert_damage_shows(storage: &str, message: &str, damage: impl FnOnce(&mut [u8])) {
     let mut cluster = start(storage);

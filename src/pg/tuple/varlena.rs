@@ -141,10 +141,10 @@ impl<'a> Varlena<'a> {
         unsafe { Varlena::adopt(call!(detoast_attr(self.as_ptr()))) }
     }
 
-    /// The contents of a compressed value, or the first `prefix` bytes of them. `None` if it is corrupt.
-    pub fn decompress(&self, prefix: Option<usize>) -> Option<Varlena<'static>> {
+    /// The first `len` bytes of the contents of a compressed value. `None` if it is corrupt.
+    pub fn decompress(&self, len: usize) -> Option<Varlena<'static>> {
         assert!(self.is_compressed());
-        let prefix = prefix.filter(|&len| len < self.contents_len());
+        let prefix = Some(len).filter(|&len| len < self.contents_len());
         // SAFETY: core returns a new value, and takes nothing but memory to make it.
         unsafe {
             error::unless(Code::ERRCODE_DATA_CORRUPTED, || match prefix {
@@ -175,9 +175,9 @@ impl Drop for Varlena<'_> {
 }
 
 /// How many of a compressed value's stored bytes are sure to hold the first `prefix` of its contents.
-pub fn stored_prefix(method: u32, stored_len: usize, prefix: usize) -> usize {
-    const PGLZ: u32 = 0;
-    if method != PGLZ {
+pub fn stored_prefix(value: ValuePointer, prefix: usize) -> usize {
+    let stored_len = value.stored_len();
+    if value.method() != Some(storage::toast::inflate::PGLZ) || prefix >= value.data_len() {
         return stored_len;
     }
     // SAFETY: it only calculates.

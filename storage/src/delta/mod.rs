@@ -4,17 +4,21 @@
 //! and the source's has no bearing on the meaning, because redo does not know it.
 
 mod compare;
+mod cut;
 mod decode;
 mod encode;
 mod format;
 mod in_place;
 mod index;
 pub mod overlay;
+mod scatter;
 mod writer;
 
+pub(crate) use cut::cut;
 pub use decode::decode;
-pub(crate) use decode::{decode_window, source_span, unused_source};
+pub(crate) use decode::unused_source;
 pub use encode::{Anchor, Encoder};
+pub(crate) use scatter::Scatter;
 
 /// Why bytes are not a delta between a given source and a target of a given length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

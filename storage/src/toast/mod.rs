@@ -1,5 +1,6 @@
 //! Out-of-line values: the pointer that a row holds, and the chunk rows of the TOAST table.
 
+pub mod inflate;
 pub mod patch;
 pub mod rebase;
 
@@ -8,7 +9,7 @@ use crate::row::columns::{Column, Cursor, Layout};
 use crate::row::varlena::{self, EXTERNAL_SIZE, Form, LONG_HEADER_LEN, ON_DISK_HEADER, is_on_disk};
 use crate::row::{HEADER_SIZE, Header, Row, aligned, info};
 use crate::toast::patch::PatchError;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 /// The bytes in a full chunk, as on heap.
 pub const CHUNK_LEN: usize = 1996;
@@ -191,21 +192,19 @@ impl<'a> Chunk<'a> {
     }
 }
 
-/// Puts together a slice of a plain value from its chunks, which must come in order.
-pub struct Gather<'a> {
+/// Checks the chunks of a slice of a plain value, which must come in order.
+pub struct Gather {
     stored_len: usize,
-    offset: usize,
-    out: &'a mut [u8],
+    slice: Range<usize>,
     wanted: RangeInclusive<i32>,
     next: i32,
 }
 
-impl<'a> Gather<'a> {
-    /// `out` is to get the bytes from `offset` on. It is not empty, and ends within the value.
-    pub fn new(stored_len: usize, offset: usize, out: &'a mut [u8]) -> Gather<'a> {
-        let [first, last] =
-            [offset, (offset + out.len()).saturating_sub(1)].map(|at| (at / CHUNK_LEN) as i32);
-        Gather { stored_len, offset, out, wanted: first..=last, next: first }
+impl Gather {
+    /// The slice is not empty, and ends within the value.
+    pub fn new(stored_len: usize, slice: Range<usize>) -> Gather {
+        let [first, last] = [slice.start, slice.end.saturating_sub(1)].map(|at| (at / CHUNK_LEN) as i32);
+        Gather { stored_len, slice, wanted: first..=last, next: first }
     }
 
     /// The chunks to look for. `None` stands for all that the value has, so that a stray one shows.
@@ -214,8 +213,9 @@ impl<'a> Gather<'a> {
         Some(self.wanted.clone()).filter(|wanted| *wanted != (0..=count - 1))
     }
 
+    /// Returns the chunk's part of the slice, and where that lies in the slice.
     #[inline]
-    pub fn add(&mut self, chunk: Chunk<'_>) -> Result<(), Fault> {
+    pub fn add<'a>(&mut self, chunk: Chunk<'a>) -> Result<(usize, &'a [u8]), Fault> {
         let (number, first, last) = (chunk.number, *self.wanted.start(), *self.wanted.end());
         if number != self.next {
             return Err(Fault::OutOfOrder { found: number, expected: self.next });
@@ -233,10 +233,9 @@ impl<'a> Gather<'a> {
                 count: self.stored_len.div_ceil(CHUNK_LEN),
             });
         }
-        let (from, to) = (start.max(self.offset), (start + found).min(self.offset + self.out.len()));
-        self.out[from - self.offset..to - self.offset].copy_from_slice(&chunk.data[from - start..to - start]);
+        let (from, to) = (start.max(self.slice.start), (start + found).min(self.slice.end));
         self.next += 1;
-        Ok(())
+        Ok((from - self.slice.start, &chunk.data[from - start..to - start]))
     }
 
     pub fn has_begun(&self) -> bool {

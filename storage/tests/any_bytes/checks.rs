@@ -10,7 +10,7 @@ use wal_delta_storage::page::{Editor, Form, PAGE_SIZE, Page, PageBytes, PageMut,
 use wal_delta_storage::row::columns::{self, Column, Cursor, Layout};
 use wal_delta_storage::row::{Command, HEADER_SIZE, Header, Row};
 use wal_delta_storage::toast::ValuePointer;
-use wal_delta_storage::toast::patch::Patch;
+use wal_delta_storage::toast::patch::{Patch, Reader};
 use wal_delta_storage::upkeep::moves::{self, Room};
 use wal_delta_storage::upkeep::rebuild;
 use wal_delta_storage::upkeep::verify::{IdRange, Verifier};
@@ -109,7 +109,7 @@ pub fn delta(source: &[u8], bytes: &[u8], target_len: usize) {
 }
 
 /// Reads `bytes` as a stored patch, and then as the delta inside one with a right checksum. A slice
-/// of the result, made from only the span of the base that it asks for, agrees with the whole.
+/// of the result, made from only the spans of the base that it asks for, agrees with the whole.
 pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
     if let Ok(patch) = Patch::parse(bytes) {
         assert_eq!(patch.encode(), bytes);
@@ -123,9 +123,7 @@ pub fn patch(base: &[u8], bytes: &[u8], result_len: usize, slice: [usize; 2]) {
     let start = slice[0] % (result_len + 1);
     let slice = start..start + slice[1] % (result_len - start + 1);
     let mut part = vec![0; slice.len()];
-    let outcome = patch
-        .base_span(slice.clone())
-        .and_then(|span| patch.apply_slice(&base[span.clone()], span.start, start, &mut part));
+    let outcome = Reader::new(patch, start, &mut part).and_then(|reader| reader.finish_with(base));
     if valid {
         assert_eq!(outcome, Ok(()));
         assert_eq!(part, whole[slice]);

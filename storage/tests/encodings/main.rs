@@ -2,6 +2,7 @@
 
 mod delta;
 mod identity;
+mod inflate;
 mod patch;
 mod rebase;
 mod samples;

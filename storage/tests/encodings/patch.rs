@@ -1,9 +1,11 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
+use std::borrow::Cow;
+use std::ops::Range;
 use wal_delta_storage::delta::decode;
-use wal_delta_storage::toast::ValuePointer;
-use wal_delta_storage::toast::patch::{self, Patch, PatchError};
+use wal_delta_storage::toast::patch::{self, Patch, PatchError, Reader};
+use wal_delta_storage::toast::{CHUNK_LEN, ValuePointer};
 
 use crate::samples::{Document, Random, related};
 
@@ -23,6 +25,76 @@ fn wrapped(base: &[u8], result_len: usize, delta: &[u8]) -> Vec<u8> {
 
 fn stored(base: &[u8], target: &[u8]) -> Vec<u8> {
     wrapped(base, target.len(), &patch::diff(base, target, usize::MAX).unwrap())
+}
+
+/// A slice of a patch's result, read as the server does, and how many bytes of patch and base that took.
+fn slice_of(
+    chunks: &[(i32, Cow<[u8]>)],
+    base: &[u8],
+    slice: Range<usize>,
+) -> Result<(Vec<u8>, usize), PatchError> {
+    let heads = if patch::is_head(&chunks[0].1) { &chunks[..1] } else { chunks };
+    let head: Vec<u8> = heads.iter().flat_map(|(_, data)| data.to_vec()).collect();
+    let (mut out, mut cost) = (vec![0xa5; slice.len()], head.len());
+    let mut reader = Reader::new(Patch::parse(&head)?, slice.start, &mut out)?;
+    for (_, data) in chunks.iter().filter(|(number, _)| patch::segments_from(slice.start).contains(number)) {
+        if reader.needs_segment() {
+            reader.add_segment(data)?;
+            cost += data.len();
+        }
+    }
+    for span in reader.spans()? {
+        cost += span.len();
+        span.clone().step_by(997).for_each(|at| reader.take(at, &base[at..span.end.min(at + 997)]));
+    }
+    reader.finish().map(|()| (out, cost))
+}
+
+/// A value with every kind of edit, each longer than a chunk.
+fn much_edited() -> (Vec<u8>, Vec<u8>) {
+    let mut random = Random(1);
+    let base = random.bytes(600_000);
+    let mut dotted = base[100_000..200_000].to_vec();
+    dotted.iter_mut().step_by(5).for_each(|byte| *byte ^= 1);
+    let shuffled: Vec<u8> = base[200_000..500_000].chunks(200).rev().flatten().copied().collect();
+    let parts = [&base[500_000..], &random.bytes(90_000), &dotted, &[0; 9000], &shuffled, &base[..100_000]];
+    let target = parts.concat();
+    (base, target)
+}
+
+#[test]
+fn a_range_of_a_long_patch_costs_that_range() {
+    let (base, target) = much_edited();
+    let stored = stored(&base, &target);
+    let chunks = patch::chunks(&stored).unwrap();
+    assert!(chunks.iter().all(|(_, data)| data.len() <= CHUNK_LEN) && chunks.is_sorted_by(|a, b| a.0 < b.0));
+    assert!(chunks.len() * CHUNK_LEN < stored.len() * 11 / 10);
+    assert!(slice_of(&chunks, &base, 0..target.len()).unwrap().0 == target);
+    for start in (0..target.len() - 5000).step_by(1231) {
+        let (bytes, cost) = slice_of(&chunks, &base, start..start + 5000).unwrap();
+        assert!(bytes == target[start..start + 5000] && cost < 5000 + 3 * CHUNK_LEN, "{start}: {cost}");
+    }
+}
+
+#[test]
+fn a_lost_or_damaged_segment_shows() {
+    let (base, target) = much_edited();
+    let stored = stored(&base, &target);
+    let chunks = patch::chunks(&stored).unwrap();
+    for at in [1, 2, chunks.len() - 1] {
+        let mut bad = chunks.clone();
+        bad[at].1.to_mut()[9] ^= 1;
+        assert_eq!(slice_of(&bad, &base, 0..target.len()), Err(PatchError::Damaged));
+        bad.remove(at);
+        assert!(matches!(slice_of(&bad, &base, 0..target.len()), Err(PatchError::MissingSegment(_))));
+    }
+}
+
+#[test]
+fn a_long_patch_of_version_1_is_read() {
+    let (base, target) = much_edited();
+    let chunks = [(0, stored(&base, &target).into())];
+    assert!(slice_of(&chunks, &base, 150_000..400_000).unwrap().0 == target[150_000..400_000]);
 }
 
 #[track_caller]
@@ -50,8 +122,7 @@ fn the_format_is_fixed() {
 
 #[test]
 fn a_later_version_is_refused() {
-    assert_eq!(Patch::parse(&[2; 40]), Err(PatchError::UnknownVersion(2)));
-    assert_eq!(Patch::parse(&[2; 40]), Err(PatchError::UnknownVersion(2)));
+    assert_eq!(Patch::parse(&[3; 40]), Err(PatchError::UnknownVersion(3)));
 }
 
 #[test]
@@ -126,10 +197,7 @@ proptest! {
         let start = start.index(target.len() + 1);
         let slice = start..start + len.index(target.len() - start + 1);
         let stored = stored(&base, &target);
-        let patch = Patch::parse(&stored).unwrap();
-        let span = patch.base_span(slice.clone()).unwrap();
-        let mut out = vec![0xa5; slice.len()];
-        patch.apply_slice(&base[span.clone()], span.start, start, &mut out).unwrap();
+        let (out, _) = slice_of(&patch::chunks(&stored).unwrap(), &base, slice.clone()).unwrap();
         prop_assert_eq!(out, &target[slice]);
     }
 
@@ -143,19 +211,15 @@ proptest! {
         if !base.is_empty() {
             *place.get_mut(&mut base) ^= flip;
             prop_assert_eq!(applied(&good, &base), Err(PatchError::WrongBase));
-            let slice = Patch::parse(&good).unwrap().apply_slice(&base, 0, 0, &mut []);
-            prop_assert_eq!(slice, Err(PatchError::WrongBase));
         }
     }
 
     #[test]
-    fn slices_agree_with_the_whole_on_any_delta(delta in vec(any::<u8>(), 0..8), len in 0..200usize) {
+    fn patches_agree_with_rows_on_any_delta(delta in vec(any::<u8>(), 0..8), len in 0..200usize) {
         let base = Random(1).bytes(150);
         let stored = wrapped(&base, len, &delta);
-        let patch = Patch::parse(&stored).unwrap();
         let mut out = vec![0; len];
-        let sliced = patch.base_span(0..len).and_then(|span| patch.apply_slice(&base[span.clone()], span.start, 0, &mut out));
-        prop_assert_eq!(sliced.ok().map(|()| out), applied(&stored, &base).ok());
+        prop_assert_eq!(decode(&base, &delta, &mut out).ok().map(|()| out), applied(&stored, &base).ok());
     }
 }
 
@@ -164,6 +228,7 @@ proptest! {
 
     #[test]
     fn large_values_round_trip((base, target) in related(400_000)) {
-        prop_assert!(applied(&stored(&base, &target), &base) == Ok(target));
+        let stored = stored(&base, &target);
+        prop_assert!(slice_of(&patch::chunks(&stored).unwrap(), &base, 0..target.len()).unwrap().0 == target);
     }
 }

@@ -10,10 +10,9 @@ fn value() -> Vec<u8> {
 }
 
 fn gather_whole(chunks: &[Chunk<'_>]) -> Result<(), Fault> {
-    let mut out = [0; LEN];
-    let mut gather = Gather::new(LEN, 0, &mut out);
+    let mut gather = Gather::new(LEN, 0..LEN);
     assert_eq!(gather.wanted(), None);
-    chunks.iter().try_for_each(|&chunk| gather.add(chunk))?;
+    chunks.iter().try_for_each(|&chunk| gather.add(chunk).map(drop))?;
     gather.finish()
 }
 
@@ -62,10 +61,11 @@ fn every_slice_comes_from_the_chunks_that_it_asks_for() {
     for (at, &start) in edges.iter().enumerate() {
         for &end in &edges[at + 1..] {
             let mut out = vec![0; end - start];
-            let mut gather = Gather::new(LEN, start, &mut out);
+            let mut gather = Gather::new(LEN, start..end);
             let wanted = gather.wanted().unwrap_or(0..=i32::MAX);
             for chunk in Chunk::split(1, 0, &value).filter(|chunk| wanted.contains(&chunk.number)) {
-                gather.add(chunk).unwrap();
+                let (at, bytes) = gather.add(chunk).unwrap();
+                out[at..][..bytes.len()].copy_from_slice(bytes);
             }
             assert_eq!(gather.finish(), Ok(()));
             assert_eq!(out, value[start..end]);

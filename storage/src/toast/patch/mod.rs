@@ -3,8 +3,11 @@
 //! Bases and results are uncompressed, and have no varlena header.
 
 mod checksum;
+mod reader;
+mod segments;
 
-use std::ops::Range;
+pub use reader::Reader;
+pub use segments::{chunks, is_head, segments_from};
 
 use crate::delta::{self, DeltaError, Encoder};
 use crate::row::varlena::LONG_HEADER_LEN;
@@ -12,7 +15,9 @@ use crate::toast::ValuePointer;
 use crate::toast::rebase::{self, Predecessor};
 use checksum::checksum;
 
-const VERSION: u8 = 1;
+/// The versions: a header with its delta, and a header that [`segments`] follow.
+const WHOLE: u8 = 1;
+const SEGMENTED: u8 = 2;
 const HEADER_FIELDS: usize = 6;
 const HEADER_LEN: usize = 1 + 4 * HEADER_FIELDS;
 const CHECKSUM_LEN: usize = 4;
@@ -34,6 +39,8 @@ pub enum PatchError {
     WrongLength,
     #[error("patch was made for a different base")]
     WrongBase,
+    #[error("patch has no segment for byte {0}")]
+    MissingSegment(usize),
     #[error(transparent)]
     Delta(#[from] DeltaError),
 }
@@ -67,17 +74,20 @@ pub fn identity(pointer: ValuePointer, base: &[u8]) -> Result<Vec<u8>, PatchErro
     Patch::new(pointer, base, base.len(), 0, &[]).map(|patch| patch.encode())
 }
 
-fn after_version(stored: &[u8]) -> Result<&[u8], PatchError> {
-    match stored.split_first() {
-        Some((&VERSION, rest)) => Ok(rest),
-        Some((&version, _)) => Err(PatchError::UnknownVersion(version)),
-        None => Err(PatchError::Truncated),
-    }
+fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(checksum(&bytes).to_le_bytes());
+    bytes
+}
+
+fn unseal(sealed: &[u8]) -> Result<&[u8], PatchError> {
+    let (bytes, sum) = sealed.split_last_chunk().ok_or(PatchError::Truncated)?;
+    if checksum(bytes) == u32::from_le_bytes(*sum) { Ok(bytes) } else { Err(PatchError::Damaged) }
 }
 
 /// A view of a stored patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patch<'a> {
+    version: u8,
     base: ValuePointer,
     base_checksum: u32,
     result_len: u32,
@@ -101,6 +111,7 @@ impl<'a> Patch<'a> {
             return Err(PatchError::WrongLength);
         }
         Ok(Self {
+            version: WHOLE,
             base: pointer,
             base_checksum: checksum(base),
             result_len: result_len as u32,
@@ -114,27 +125,26 @@ impl<'a> Patch<'a> {
         let fields: [u32; HEADER_FIELDS] =
             [value_id, raw_size, ext_info, self.base_checksum, self.result_len, self.rent_paid];
         let mut stored = Vec::with_capacity(OVERHEAD + self.delta.len());
-        stored.push(VERSION);
+        stored.push(self.version);
         stored.extend(fields.into_iter().flat_map(u32::to_le_bytes));
         stored.extend_from_slice(self.delta);
-        stored.extend(checksum(&stored).to_le_bytes());
-        stored
+        seal(stored)
     }
 
     /// Verifies the patch's checksum, so its sizes can be trusted before the base is fetched.
     pub fn parse(stored: &'a [u8]) -> Result<Self, PatchError> {
-        let (rest, sum) = after_version(stored)?.split_last_chunk().ok_or(PatchError::Truncated)?;
-        let (header, delta) = rest.split_at_checked(HEADER_LEN - 1).ok_or(PatchError::Truncated)?;
-        if checksum(&stored[..stored.len() - CHECKSUM_LEN]) != u32::from_le_bytes(*sum) {
-            return Err(PatchError::Damaged);
+        let version = *stored.first().ok_or(PatchError::Truncated)?;
+        if ![WHOLE, SEGMENTED].contains(&version) {
+            return Err(PatchError::UnknownVersion(version));
         }
+        let (header, delta) = unseal(stored)?.split_at_checked(HEADER_LEN).ok_or(PatchError::Truncated)?;
         let [value_id, raw_size, ext_info, base_checksum, result_len, rent_paid] =
-            std::array::from_fn(|field| u32::from_le_bytes(header.as_chunks().0[field]));
+            std::array::from_fn(|field| u32::from_le_bytes(header[1..].as_chunks().0[field]));
         let base = ValuePointer { value_id, raw_size, ext_info };
         if base.data_len().max(result_len as usize) > MAX_VALUE_LEN {
             return Err(PatchError::WrongLength);
         }
-        Ok(Self { base, base_checksum, result_len, rent_paid, delta })
+        Ok(Self { version, base, base_checksum, result_len, rent_paid, delta })
     }
 
     pub fn base(&self) -> ValuePointer {
@@ -147,6 +157,10 @@ impl<'a> Patch<'a> {
 
     /// The fewest bytes that the result is likely to take if it is stored plain.
     pub fn least_plain_len(&self) -> usize {
+        if self.version == SEGMENTED {
+            // No patch is made that drops more.
+            return self.base.stored_len() / 2;
+        }
         let dropped = delta::unused_source(self.delta, self.base.data_len(), self.result_len());
         self.base.stored_len().saturating_sub(dropped.unwrap_or_default())
     }
@@ -156,41 +170,11 @@ impl<'a> Patch<'a> {
         Predecessor { len: OVERHEAD + self.delta.len(), rent_paid: self.rent_paid, fresh }
     }
 
-    /// Fills `out`, which has the result's length.
+    /// Fills `out`, which has the result's length. The patch has no segments.
     pub fn apply(&self, base: &[u8], out: &mut [u8]) -> Result<(), PatchError> {
         if out.len() != self.result_len() {
             return Err(PatchError::WrongLength);
         }
-        self.verify(base)?;
-        Ok(delta::decode(base, self.delta, out)?)
-    }
-
-    /// The part of the base that `slice` of the result is made from; empty if it needs none.
-    pub fn base_span(&self, slice: Range<usize>) -> Result<Range<usize>, PatchError> {
-        let span = delta::source_span(self.delta, self.result_len(), slice)?;
-        if span.end > self.base.data_len() {
-            return Err(DeltaError::OutsideSource.into());
-        }
-        Ok(span)
-    }
-
-    /// Fills `out` with the result's bytes from `offset` on. `base_part` holds the base's bytes from
-    /// `base_offset` on, and covers [`Self::base_span`]. The base is verified only if that is all of it.
-    pub fn apply_slice(
-        &self,
-        base_part: &[u8],
-        base_offset: usize,
-        offset: usize,
-        out: &mut [u8],
-    ) -> Result<(), PatchError> {
-        if base_offset == 0 && base_part.len() >= self.base.data_len() {
-            self.verify(base_part)?;
-        }
-        Ok(delta::decode_window(base_part, base_offset, self.delta, self.result_len(), offset, out)?)
-    }
-
-    fn verify(&self, base: &[u8]) -> Result<(), PatchError> {
-        let right = base.len() == self.base.data_len() && checksum(base) == self.base_checksum;
-        if right { Ok(()) } else { Err(PatchError::WrongBase) }
+        Reader::new(*self, 0, out)?.finish_with(base)
     }
 }
