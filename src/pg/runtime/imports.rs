@@ -15,6 +15,7 @@ pub struct StandIn {
     pub original: &'static BackendLocal<usize>,
 }
 
+/// In the order of their names' lengths, and then of their names.
 static STAND_INS: BackendLocal<&[StandIn]> = BackendLocal::new(&[]);
 /// The addresses of the libraries that need no second look.
 static SEEN: BackendLocal<Vec<usize>> = BackendLocal::new(Vec::new());
@@ -31,6 +32,7 @@ pub unsafe fn redirect(mut stand_ins: Vec<StandIn>) {
         stand_in.original.set(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize);
         stand_in.original.get() != 0
     });
+    stand_ins.sort_unstable_by_key(|stand_in| (stand_in.name.len(), stand_in.name));
     STAND_INS.set(stand_ins.leak());
     rebind_unseen();
 }
@@ -82,15 +84,23 @@ fn file_name(library: &LoadedLibrary<'_>) -> String {
 
 /// Each place that the loader fills with an original's address, with the address that it should hold.
 fn slots_to_change(library: &DynamicLibrary<'_>) -> Vec<(*mut usize, usize)> {
+    let stand_ins = STAND_INS.get();
     let original_and_stand_in = |name: &str| match name {
         // Another caller's own search path would be lost on the way through this library.
         "dlopen" if is_server(library.library()) => {
             Some((libc::dlopen as *const () as usize, load as *const () as usize))
         }
-        _ => STAND_INS.get().iter().find(|it| it.name == name).map(|it| (it.original.get(), it.address)),
+        _ => {
+            let at =
+                stand_ins.binary_search_by_key(&(name.len(), name), |it| (it.name.len(), it.name)).ok()?;
+            Some((stand_ins[at].original.get(), stand_ins[at].address))
+        }
     };
+    let holds_original = test_for_originals(library.library());
     let calls = library.plt_rela().into_iter().flat_map(|table| table.entries()).map(|entry| (entry, true));
     let pointers = library.addend_relocs().into_iter().flat_map(|table| table.entries());
+    let pointers =
+        pointers.filter(|entry| entry.symbol_index() != 0 && holds_original(entry.r_offset as usize));
     let entries = calls.chain(pointers.map(|entry| (entry, false)));
     let slots = entries.filter(|(entry, _)| entry.symbol_index() != 0).filter_map(|(entry, is_call)| {
         let name = library.symbols()?.resolve_name(entry.symbol_index() as usize, library.string_table())?;
@@ -102,6 +112,25 @@ fn slots_to_change(library: &DynamicLibrary<'_>) -> Vec<(*mut usize, usize)> {
         (held == original || is_call && held != stand_in).then_some((slot, stand_in))
     });
     slots.collect()
+}
+
+/// Gives a test of whether the word at an offset holds an original's address. A large library has tens of
+/// thousands of pointers, and what they hold is quicker to read than their names.
+fn test_for_originals(library: &LoadedLibrary<'_>) -> impl Fn(usize) -> bool {
+    let mut originals: Vec<_> = STAND_INS.get().iter().map(|it| it.original.get()).collect();
+    originals.push(libc::dlopen as *const () as usize);
+    originals.sort_unstable();
+    let segments = library.program_headers().filter(|header| header.header_type() == libc::PT_LOAD);
+    let segments: Vec<_> =
+        segments.map(|it| it.virtual_addr()..it.virtual_addr() + it.memory_size()).collect();
+    let base = library.addr();
+    move |offset| {
+        let is_loaded =
+            segments.iter().rev().any(|it| it.start <= offset && offset + size_of::<usize>() <= it.end);
+        // SAFETY: the word lies in a loaded segment, which the loader has written to.
+        is_loaded
+            && originals.binary_search(&unsafe { ((base + offset) as *const usize).read_unaligned() }).is_ok()
+    }
 }
 
 fn write(library: &LoadedLibrary<'_>, slot: *mut usize, address: usize) {
