@@ -16,6 +16,17 @@ pub(crate) fn at(offset: usize, bytes: &[u8]) -> u64 {
     }
 }
 
+/// Compares without a call where two words cover the bytes.
+#[inline]
+pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    const WORD: usize = size_of::<u64>();
+    if a.len() == b.len() && (WORD..=2 * WORD).contains(&a.len()) {
+        a.first_chunk::<WORD>() == b.first_chunk() && a.last_chunk::<WORD>() == b.last_chunk()
+    } else {
+        a == b
+    }
+}
+
 /// Copies between slices of one length, without a call where two words cover them.
 #[inline(always)]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) {

@@ -54,12 +54,12 @@ impl Differences {
     const LOW_BITS: u64 = 0x7f * Self::ONES;
 
     /// Compares the group at `offset` of two equally long strings. Their end may cut it short.
-    #[inline(always)]
+    #[inline]
     pub(super) fn at(offset: usize, a: &[u8], b: &[u8]) -> Self {
         Self::between(word::at(offset, a), word::at(offset, b))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn between(a: u64, b: u64) -> Self {
         let xor = a ^ b;
         // Adding 0x7f carries into a byte's top bit if any lower bit is set.
@@ -78,19 +78,19 @@ impl Differences {
     }
 
     /// Not `count_ones`, which is no single instruction on baseline x86-64.
-    #[inline(always)]
+    #[inline]
     pub(super) fn count(self) -> usize {
         ((self.0 >> 7).wrapping_mul(Self::ONES) >> 56) as usize
     }
 
     /// The position after the last byte that differs.
-    #[inline(always)]
+    #[inline]
     pub(super) fn end(self) -> usize {
         GROUP - self.0.leading_zeros() as usize / 8
     }
 
     /// Bit `i` is set if byte `i` differs.
-    #[inline(always)]
+    #[inline]
     pub(super) fn mask(self) -> u8 {
         ((self.0 >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
     }

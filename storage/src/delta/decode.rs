@@ -3,24 +3,90 @@
 use std::ops::Range;
 
 use super::DeltaError;
-use super::format::{Content, GROUP, Operation, Parser};
+use super::format::{Content, GROUP, Head, Input, Operation, Parser, starts_with_short_jump};
 
 /// Fills `out`, which has the target's length. `source` may go on past the bytes that the encoder saw.
 pub fn decode(source: &[u8], delta: &[u8], out: &mut [u8]) -> Result<(), DeltaError> {
-    let mut parser = Parser::new(delta, out.len());
-    while let Some(operation) = parser.next_operation()? {
-        let out = &mut out[operation.at..][..operation.len];
-        if let Some(read) = reads(&operation)? {
-            out.copy_from_slice(source.get(read).ok_or(DeltaError::OutsideSource)?);
+    // `out` shrinks to what is left of the target, and `from` is the place in the source that faces its start.
+    let (mut input, mut out, mut from) = (Input(delta), out, 0isize);
+    while let Some(head) = input.head(out.len())? {
+        let (Head::Source { len, .. } | Head::Literal(len) | Head::Masked(len) | Head::Fill(len)) = head;
+        let part = out.split_off_mut(..len).ok_or(DeltaError::PastTarget)?;
+        match head {
+            Head::Source { step, .. } => {
+                from = from.checked_add(step).ok_or(DeltaError::Overflow)?;
+                copy(source, from, part)?;
+            }
+            Head::Literal(_) => part.copy_from_slice(input.take(len)?),
+            Head::Fill(_) => part.fill(input.byte()?),
+            Head::Masked(_) => {
+                copy(source, from, part)?;
+                input.0 = overlay_whole(input.0, part)?;
+            }
         }
-        match operation.content {
-            Content::Source => {}
-            Content::Literal(bytes) => out.copy_from_slice(bytes),
-            Content::Fill(byte) => out.fill(byte),
-            Content::Masked(groups) => overlay(groups, 0, out),
+        from = from.checked_add_unsigned(len).ok_or(DeltaError::Overflow)?;
+        if starts_with_short_jump(input.0).is_some() {
+            (input.0, out, from) = short_jumps(source, input.0, out, from);
         }
     }
+    copy(source, from, out)
+}
+
+#[inline]
+fn copy(source: &[u8], from: isize, out: &mut [u8]) -> Result<(), DeltaError> {
+    if !out.is_empty() {
+        // A negative place becomes one past the end of any source.
+        let facing = source.get(from.cast_unsigned()..).and_then(|rest| rest.get(..out.len()));
+        out.copy_from_slice(facing.ok_or(DeltaError::OutsideSource)?);
+    }
     Ok(())
+}
+
+/// Carries out the short jumps at the start of `delta`, of which a row has one for each column that moved. Each
+/// copies a whole group, whose excess the next operations overwrite.
+#[inline(never)]
+fn short_jumps<'d, 'o>(
+    source: &[u8],
+    mut delta: &'d [u8],
+    out: &'o mut [u8],
+    mut from: isize,
+) -> (&'d [u8], &'o mut [u8], isize) {
+    let mut at = 0;
+    if let (Some(last_from), Some(last_at)) = (source.len().checked_sub(GROUP), out.len().checked_sub(GROUP))
+    {
+        while let Some((len, step)) = starts_with_short_jump(delta) {
+            let start = from.wrapping_add(step).cast_unsigned();
+            if start > last_from || at > last_at {
+                break;
+            }
+            out[at..at + GROUP].copy_from_slice(&source[start..start + GROUP]);
+            (delta, at, from) = (&delta[2..], at + len, (start + len).cast_signed());
+        }
+    }
+    (delta, &mut out[at..], from)
+}
+
+/// Writes the marked bytes of a whole operation, and returns the rest of the delta.
+#[inline(never)]
+fn overlay_whole<'a>(delta: &'a [u8], out: &mut [u8]) -> Result<&'a [u8], DeltaError> {
+    let mut bytes = delta.iter();
+    let mut overlay_group = |group: &mut [u8]| {
+        let mut mask = *bytes.next().ok_or(DeltaError::Truncated)?;
+        while mask != 0 {
+            let slot = group.get_mut(mask.trailing_zeros() as usize).ok_or(DeltaError::StrayMark)?;
+            *slot = *bytes.next().ok_or(DeltaError::Truncated)?;
+            mask &= mask - 1;
+        }
+        Ok(())
+    };
+    let (groups, rest) = out.as_chunks_mut::<GROUP>();
+    for group in groups {
+        overlay_group(group)?;
+    }
+    if !rest.is_empty() {
+        overlay_group(rest)?;
+    }
+    Ok(bytes.as_slice())
 }
 
 /// How many bytes of the source do not reach the target. It errs high where masked copies overlap.

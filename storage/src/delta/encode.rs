@@ -10,6 +10,7 @@ use super::format::GROUP;
 use super::in_place::InPlace;
 use super::index::{self, Index, WINDOW};
 use super::writer::{TooLong, Writer};
+use crate::word;
 
 /// A shorter match costs as much as its bytes.
 const MIN_COPY: usize = 4;
@@ -59,7 +60,7 @@ pub struct Encoder {
 
 impl Encoder {
     /// False only if [`Self::encode`] would find no delta. It is much quicker.
-    #[inline(always)]
+    #[inline]
     pub fn may_gain(source: &[u8], target: &[u8]) -> bool {
         !source.is_empty() || first_uniform_word(target).is_some()
     }
@@ -119,7 +120,7 @@ impl Encoder {
 
     /// The primary has the target at hand, so a wrong delta would damage only standbys and backups. One that
     /// fails here is dropped, and the target is logged whole. Tests stop instead.
-    #[inline]
+    #[inline(always)]
     fn proves(&mut self, source: &[u8], delta: &[u8], target: &[u8]) -> bool {
         let right = self.rebuilds(source, delta, target);
         debug_assert!(right, "the encoder made a wrong delta");
@@ -127,13 +128,13 @@ impl Encoder {
     }
 
     /// Whether `delta` makes `target` from `source`.
-    #[inline]
+    #[inline(always)]
     pub fn rebuilds(&mut self, source: &[u8], delta: &[u8], target: &[u8]) -> bool {
         if self.rebuilt.len() < target.len() {
             self.rebuilt = vec![0; target.len().max(MAX_ROW_LEN)];
         }
         let rebuilt = &mut self.rebuilt[..target.len()];
-        let right = super::decode(source, delta, rebuilt).is_ok() && rebuilt == target;
+        let right = super::decode(source, delta, rebuilt).is_ok() && word::equal(rebuilt, target);
         if target.len() > MAX_ROW_LEN {
             self.rebuilt = Vec::new();
         }
@@ -191,14 +192,26 @@ impl<'a> Matcher<'a> {
     #[inline(never)]
     fn copy_short_columns(&mut self, anchors: &[Anchor]) -> Result<usize, TooLong> {
         let (source, target) = (self.source, self.target);
+        let (Some(last_source), Some(last_target)) =
+            (source.len().checked_sub(GROUP), target.len().checked_sub(GROUP))
+        else {
+            return Ok(0);
+        };
         let mut from = Anchor { source: self.at.wrapping_add_signed(self.shift), target: self.at };
         let copies = anchors.iter().map_while(|&next| {
-            let old = u64::from_le_bytes(*source.get(from.source..)?.first_chunk()?);
-            let new = u64::from_le_bytes(*target.get(from.target..)?.first_chunk()?);
             let len = next.target.wrapping_sub(from.target);
-            let usable = next.source <= source.len() && next.target < target.len();
-            (usable && (MIN_COPY..=GROUP).contains(&len) && (old ^ new) << (8 * (GROUP - len)) == 0)
-                .then(|| (len, std::mem::replace(&mut from, next).shift()))
+            if from.source > last_source || from.target > last_target || !(MIN_COPY..=GROUP).contains(&len) {
+                return None;
+            }
+            let word = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + GROUP].as_chunks().0[0]);
+            let difference = word(source, from.source) ^ word(target, from.target);
+            if difference << (8 * (GROUP - len)) != 0
+                || next.source > source.len()
+                || next.target >= target.len()
+            {
+                return None;
+            }
+            Some((len, std::mem::replace(&mut from, next).shift()))
         });
         let passed = self.writer.short_copies(self.at, copies)?;
         if let Some(last) = anchors[..passed].last() {

@@ -44,9 +44,14 @@ fn put_varint(mut value: usize, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-#[inline(always)]
+#[inline]
 fn zigzag(value: isize) -> usize {
     ((value << 1) ^ (value >> (isize::BITS - 1))) as usize
+}
+
+#[inline]
+fn unzigzag(value: usize) -> isize {
+    (value >> 1) as isize ^ -((value & 1) as isize)
 }
 
 #[inline]
@@ -57,8 +62,30 @@ pub(super) fn put_signed(value: isize, out: &mut Vec<u8>) {
 /// A whole jump, if it takes only two bytes and no plain copy would do.
 #[inline(always)]
 pub(super) fn short_jump(len: usize, step: isize) -> Option<[u8; 2]> {
-    (len < JUMP.max.into() && (1..0x80).contains(&zigzag(step)))
-        .then(|| [JUMP.bits | len as u8, zigzag(step) as u8])
+    if len >= JUMP.max.into() || !(1..0x80).contains(&zigzag(step)) {
+        return None;
+    }
+    Some([JUMP.bits | len as u8, zigzag(step) as u8])
+}
+
+/// The length and step of the jump that starts `delta`, if it takes two bytes and copies at most a group.
+#[inline]
+pub(super) fn starts_with_short_jump(delta: &[u8]) -> Option<(usize, isize)> {
+    let &[head, step] = delta.first_chunk()?;
+    let len = usize::from(head).wrapping_sub(JUMP.bits.into());
+    (len <= GROUP && step < 0x80).then(|| (len, unzigzag(step.into())))
+}
+
+/// What an operation's head says: its length, and what follows it in the delta.
+pub(super) enum Head {
+    /// A copy or a jump. Nothing follows.
+    Source {
+        len: usize,
+        step: isize,
+    },
+    Literal(usize),
+    Masked(usize),
+    Fill(usize),
 }
 
 /// Where an operation's bytes come from.
@@ -82,7 +109,7 @@ pub(super) struct Operation<'a> {
 
 /// Reads a delta's operations, and last the copy that its end implies.
 pub(super) struct Parser<'a> {
-    rest: &'a [u8],
+    input: Input<'a>,
     at: usize,
     shift: isize,
     target_len: usize,
@@ -90,79 +117,81 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub(super) fn new(delta: &'a [u8], target_len: usize) -> Self {
-        Self { rest: delta, at: 0, shift: 0, target_len }
+        Self { input: Input(delta), at: 0, shift: 0, target_len }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn next_operation(&mut self) -> Result<Option<Operation<'a>>, DeltaError> {
-        let (len, content) = match self.rest.first() {
-            None if self.at == self.target_len => return Ok(None),
-            None => (self.target_len - self.at, Content::Source),
-            Some(&byte) if COPY.matches(byte) => (self.length(COPY)?, Content::Source),
-            Some(&byte) if LITERAL.matches(byte) => {
-                let len = self.length(LITERAL)?;
-                (len, Content::Literal(self.take(len)?))
-            }
-            Some(&byte) if JUMP.matches(byte) => {
-                let len = self.length(JUMP)?;
-                let step = self.signed()?;
+        let (at, left) = (self.at, self.target_len - self.at);
+        let (len, content) = match self.input.head(left)? {
+            None if left == 0 => return Ok(None),
+            None => (left, Content::Source),
+            Some(Head::Source { len, step }) => {
                 self.shift = self.shift.checked_add(step).ok_or(DeltaError::Overflow)?;
                 (len, Content::Source)
             }
-            Some(&byte) if MASKED.matches(byte) => {
-                let len = self.length(MASKED)?;
-                (len, Content::Masked(self.groups(len)?))
-            }
-            Some(_) => (self.length(FILL)?, Content::Fill(self.byte()?)),
+            Some(Head::Literal(len)) => (len, Content::Literal(self.input.take(len)?)),
+            Some(Head::Masked(len)) => (len, Content::Masked(self.input.groups(len)?)),
+            Some(Head::Fill(len)) => (len, Content::Fill(self.input.byte()?)),
         };
-        let at = self.at;
         self.at += len;
         Ok(Some(Operation { at, len, shift: self.shift, content }))
     }
+}
 
-    fn take(&mut self, len: usize) -> Result<&'a [u8], DeltaError> {
-        self.rest.split_off(..len).ok_or(DeltaError::Truncated)
+/// What has not been read of a delta.
+pub(super) struct Input<'a>(pub &'a [u8]);
+
+impl<'a> Input<'a> {
+    /// The next operation's head, given how many bytes of the target are `left`.
+    #[inline(always)]
+    pub(super) fn head(&mut self, left: usize) -> Result<Option<Head>, DeltaError> {
+        let Ok(byte) = self.byte() else { return Ok(None) };
+        let max = if byte < MASKED.bits { COPY.max } else { MASKED.max };
+        let mut len = usize::from(byte & max);
+        if len == usize::from(max) {
+            len = len.checked_add(self.varint()?).ok_or(DeltaError::Overflow)?;
+        }
+        Ok(Some(match byte {
+            _ if len > left => return Err(DeltaError::PastTarget),
+            _ if COPY.matches(byte) => Head::Source { len, step: 0 },
+            _ if LITERAL.matches(byte) => Head::Literal(len),
+            _ if JUMP.matches(byte) => Head::Source { len, step: unzigzag(self.varint()?) },
+            _ if MASKED.matches(byte) => Head::Masked(len),
+            _ => Head::Fill(len),
+        }))
     }
 
-    fn byte(&mut self) -> Result<u8, DeltaError> {
-        self.rest.split_off_first().copied().ok_or(DeltaError::Truncated)
+    #[inline]
+    pub(super) fn take(&mut self, len: usize) -> Result<&'a [u8], DeltaError> {
+        self.0.split_off(..len).ok_or(DeltaError::Truncated)
     }
 
+    #[inline]
+    pub(super) fn byte(&mut self) -> Result<u8, DeltaError> {
+        self.0.split_off_first().copied().ok_or(DeltaError::Truncated)
+    }
+
+    #[inline(always)]
     fn varint(&mut self) -> Result<usize, DeltaError> {
-        let mut value = 0;
-        for position in (0..usize::BITS).step_by(7) {
+        let (mut value, mut position) = (0, 0);
+        while position < usize::BITS {
             let byte = self.byte()?;
             let digit = usize::from(byte & 0x7f);
-            if digit.leading_zeros() < position {
+            if digit << position >> position != digit {
                 break;
             }
             value |= digit << position;
             if byte < 0x80 {
                 return Ok(value);
             }
+            position += 7;
         }
         Err(DeltaError::Overflow)
     }
 
-    fn signed(&mut self) -> Result<isize, DeltaError> {
-        let zigzag = self.varint()?;
-        Ok((zigzag >> 1) as isize ^ -((zigzag & 1) as isize))
-    }
-
-    #[inline(always)]
-    fn length(&mut self, tag: Tag) -> Result<usize, DeltaError> {
-        let mut len = usize::from(self.byte()? & tag.max);
-        if len == usize::from(tag.max) {
-            len = len.checked_add(self.varint()?).ok_or(DeltaError::Overflow)?;
-        }
-        if len > self.target_len - self.at {
-            return Err(DeltaError::PastTarget);
-        }
-        Ok(len)
-    }
-
     fn groups(&mut self, len: usize) -> Result<&'a [u8], DeltaError> {
-        let start = self.rest;
+        let start = self.0;
         for done in (0..len).step_by(GROUP) {
             let mask = self.byte()?;
             if u32::from(mask) >> (len - done).min(GROUP) != 0 {
@@ -170,6 +199,6 @@ impl<'a> Parser<'a> {
             }
             self.take(mask.count_ones() as usize)?;
         }
-        Ok(&start[..start.len() - self.rest.len()])
+        Ok(&start[..start.len() - self.0.len()])
     }
 }

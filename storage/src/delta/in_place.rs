@@ -69,21 +69,34 @@ impl Groups<'_> {
     fn follow(&mut self, old: &[u8], new: &[u8]) -> Option<usize> {
         let mut seen = 0;
         for (old, new) in old.as_chunks().0.iter().zip(new.as_chunks().0) {
-            self.add(old, new)?;
             seen += GROUP;
-            if self.calm == CALM_GROUPS {
+            if old != new {
+                self.add(old, new)?;
+            } else if self.add_calm() == CALM_GROUPS {
                 break;
             }
         }
         if self.calm < CALM_GROUPS && seen < new.len() {
-            self.add(&word::at(seen, old).to_le_bytes(), &word::at(seen, new).to_le_bytes())?;
+            match [word::at(seen, old).to_le_bytes(), word::at(seen, new).to_le_bytes()] {
+                [old, new] if old != new => self.add(&old, &new)?,
+                _ => _ = self.add_calm(),
+            }
             seen += GROUP;
         }
         let last = seen - (self.calm + 1) * GROUP;
         Some(last + Differences::at(last, old, new).end())
     }
 
-    /// `None` for a group that has changed too much to be still in its place.
+    /// Adds a group with no change, and returns how many such there are at the end.
+    #[inline]
+    fn add_calm(&mut self) -> usize {
+        self.bytes[self.written % BUDGET] = 0;
+        self.written += 1;
+        self.calm += 1;
+        self.calm
+    }
+
+    /// Adds a group with a change. `None` if it has changed too much to be still in its place.
     #[inline(always)]
     fn add(&mut self, old: &[u8; GROUP], new: &[u8; GROUP]) -> Option<()> {
         let mask = Differences::between(u64::from_le_bytes(*old), u64::from_le_bytes(*new)).mask();
@@ -101,7 +114,7 @@ impl Groups<'_> {
         }
         out[0] = mask;
         self.written += 1 + usize::from(*count);
-        self.calm = if mask == 0 { self.calm + 1 } else { 0 };
+        self.calm = 0;
         Some(())
     }
 }

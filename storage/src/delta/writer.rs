@@ -46,7 +46,7 @@ impl<'a> Writer<'a> {
     pub(super) fn short_copies(
         &mut self,
         at: usize,
-        copies: impl Iterator<Item = (usize, isize)>,
+        mut copies: impl Iterator<Item = (usize, isize)>,
     ) -> Result<usize, TooLong> {
         const BATCH: usize = 64;
         if self.done != at {
@@ -54,9 +54,11 @@ impl<'a> Writer<'a> {
         }
         let (mut jumps, mut count) = ([[0; 2]; BATCH], 0);
         let (mut done, mut last_shift) = (at, self.shift);
-        for (jump, (len, shift)) in jumps.iter_mut().zip(copies) {
-            let Some(bytes) = short_jump(len, shift - last_shift) else { break };
-            (*jump, count, done, last_shift) = (bytes, count + 1, done + len, shift);
+        while count < BATCH
+            && let Some((len, shift)) = copies.next()
+            && let Some(bytes) = short_jump(len, shift - last_shift)
+        {
+            (jumps[count], count, done, last_shift) = (bytes, count + 1, done + len, shift);
         }
         self.out.extend_from_slice(jumps[..count].as_flattened());
         (self.done, self.shift) = (done, last_shift);
@@ -143,7 +145,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn reserve(&self, len: usize) -> Result<(), TooLong> {
         if self.out.len() + len <= self.max_len { Ok(()) } else { Err(TooLong) }
     }

@@ -105,6 +105,14 @@ fn assert_diff_within(base: &[u8], target: &[u8], limit: usize) {
     assert!(out == target);
 }
 
+/// Short jumps, which the decoder of rows takes in runs, around a few bytes of any kind.
+fn any_delta() -> impl Strategy<Value = Vec<u8>> {
+    let jumps =
+        || vec((0x80..0x8au8, 0..12u8).prop_map(<[u8; 2]>::from), 0..24).prop_map(Vec::into_flattened);
+    let mixed = (jumps(), vec(any::<u8>(), 0..3), jumps()).prop_map(|(a, b, c)| [a, b, c].concat());
+    prop_oneof![vec(any::<u8>(), 0..8), mixed]
+}
+
 #[test]
 fn the_format_is_fixed() {
     let base = b"The quick brown fox jumps over the lazy dog";
@@ -215,7 +223,7 @@ proptest! {
     }
 
     #[test]
-    fn patches_agree_with_rows_on_any_delta(delta in vec(any::<u8>(), 0..8), len in 0..200usize) {
+    fn patches_agree_with_rows_on_any_delta(delta in any_delta(), len in 0..200usize) {
         let base = Random(1).bytes(150);
         let stored = wrapped(&base, len, &delta);
         let mut out = vec![0; len];
