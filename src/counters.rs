@@ -53,7 +53,7 @@ impl Counter {
 
 const _: () = assert!(2 * Counter::KINDS + (Event::ToastRewritten as usize) < COUNTERS);
 
-#[inline]
+#[inline(always)]
 pub fn add(counter: Counter, amount: u64) {
     if let Some(own) = shared::own_counters() {
         let count = &own.0[counter.index()];

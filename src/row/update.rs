@@ -41,10 +41,10 @@ struct Changed {
 #[inline]
 fn compare(relation: Relation, indexed: &IndexedColumns, old: Row<'_>, new: Row<'_>) -> Changed {
     let mut changed = Changed::default();
-    let end = indexed.blocking.end().max(indexed.summarized.end()).max(indexed.key.end());
-    if end == 0 {
+    if indexed.blocking.is_empty() && indexed.summarized.is_empty() && indexed.key.is_empty() {
         return changed;
     }
+    let end = indexed.blocking.end().max(indexed.summarized.end()).max(indexed.key.end());
     let (mut in_old, mut in_new) = (Cursor::new(old), Cursor::new(new));
     for (index, layout) in relation.layouts().enumerate().take(end) {
         let columns = (in_old.step(layout), in_new.step(layout));
@@ -76,6 +76,7 @@ pub fn update(
     refuse_in_parallel_mode("update");
     let writer = Writer::begin(relation);
     let mut tuple = slot.tuple(relation);
+    let given = tuple.row();
     let reserve = placement::reserve_of(relation);
     let mut pin = Pin::revisit(relation, tid.block);
     let indexed = relation.indexed_columns();
@@ -83,12 +84,12 @@ pub fn update(
     let mut locked = pin.exclusive();
     let old = damage::checked(relation, &locked).row(tid.line).or_damaged(relation, tid.block);
     let old = old.ok_or(Refusal::gone(tid))?.row;
-    let changed = compare(relation, &indexed, old, tuple.row());
+    let changed = compare(relation, &indexed, old, given);
     *mode = if changed.key { LockMode::Exclusive } else { LockMode::NoKeyExclusive };
     let request = Request { mode: *mode, writes: true, command: terms.command };
 
     let mut update = Update { writer, tid, terms, request, toasted: None, own_lock: None, identity: None };
-    let must_prepare = toast::is_needed(relation, tuple.row(), Some(old)) || writer.audience.decodes();
+    let must_prepare = toast::is_needed(relation, given, Some(old)) || writer.audience.decodes();
     let mut contender = Contender::new(relation, tid, request, Activity::Update, terms.patience);
     if must_prepare {
         locked = update.prepare(locked, &mut contender, &tuple)?.exclusive();
@@ -98,7 +99,7 @@ pub fn update(
         let others = update.without_own_lock(&header, &others);
         let xacts = Xacts::default();
         let new = Replacement {
-            row: update.toasted.as_ref().unwrap_or(&tuple).row(),
+            row: update.toasted.as_ref().map_or(given, Tuple::row),
             command: terms.command,
             old_xmax: locking::xmax_with(others, update.holder(true), &xacts),
             new_xmax: locking::inherited_xmax(others, &xacts),
@@ -115,7 +116,7 @@ pub fn update(
 
     let Replaced { tid: new_tid, heap_only } = replaced;
     let mut header =
-        writer.new_header(tuple.row(), &InsertOptions { command: terms.command, ..InsertOptions::default() });
+        writer.new_header(given, &InsertOptions { command: terms.command, ..InsertOptions::default() });
     header.set_xmax(new_xmax);
     tuple.mirror(&Header { ctid: new_tid, infomask: header.infomask | info::UPDATED, ..header });
     stats::count_update(relation, heap_only, new_tid.block != tid.block);

@@ -36,7 +36,7 @@ impl PageRows {
         self.pin.as_mut()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn release(&mut self) {
         (self.pin, self.count, self.cursor) = (None, 0, 0);
     }

@@ -41,6 +41,11 @@ impl<T> OrDamaged<T> for Result<T, Damage> {
 #[inline(always)]
 pub fn checked<'a>(relation: Relation, locked: &'a Locked<'_>) -> Page<'a> {
     standby::check_page_lsn(page::lsn(locked.bytes()));
+    Page::settled(locked.bytes()).unwrap_or_else(|| check_unusual(relation, locked))
+}
+
+#[cold]
+fn check_unusual<'a>(relation: Relation, locked: &'a Locked<'_>) -> Page<'a> {
     let page = Page::new(locked.bytes()).or_damaged(relation, locked.block());
     if page.is_repaired() {
         prove(relation, locked, page);

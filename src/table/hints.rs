@@ -12,7 +12,7 @@ use storage::row::{Header, info};
 
 /// Whether hints reach the disk only along with a logged change. A write for hints alone could
 /// tear with no record to repair it, and pg_rewind could keep a hint for a commit that it undid.
-#[inline(always)]
+#[inline]
 pub fn need_a_record(relation: Relation) -> bool {
     relation.is_permanent() && xlog::hints_need_wal()
 }

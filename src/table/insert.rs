@@ -6,10 +6,11 @@ use super::writer::{SCRATCH, Scratch, Writer};
 use crate::pg::buffer::Exclusive;
 use crate::pg::buffer::maps::Bulk;
 use crate::wal::log::{self, Change};
-use storage::ids::{CommandId, Tid};
+use storage::delta::Encoder;
+use storage::ids::{Block, CommandId, Tid};
 use storage::page::map::MapChange;
 use storage::page::space::{Reserve, Space};
-use storage::page::{self, LINE_SIZE, MAX_ROW_SIZE, PageMut};
+use storage::page::{self, LINE_SIZE, MAX_ROW_SIZE, Page, PageMut};
 use storage::row::{Header, Row, aligned, info};
 use storage::wal::apply::Unlogged;
 use storage::wal::record::{InsertFlags, InsertWriter, Kind};
@@ -109,72 +110,58 @@ impl Writer<'_> {
         options: &InsertOptions,
         tids: &mut [Tid],
     ) -> usize {
-        let (relation, block) = (self.relation, locked.block());
-        let flags = InsertFlags {
-            frozen: options.frozen,
-            speculative: options.token.is_some(),
-            decoded: !options.skip_decoding && self.audience.decodes(),
-            toast: relation.is_toast(),
-            continued: false,
-        };
+        let block = locked.block();
         SCRATCH.reuse(
             #[inline(always)]
             |Scratch { payload, encoder, .. }| {
-                let page = damage::checked(relation, locked);
-                let mut record = InsertWriter::new(payload, block, self.xid, flags);
-                let mut stored = 0;
-                if let [first, _, ..] = rows
-                    && !options.keep_headers
-                {
-                    let run = record.push_run(space.run(&page, first.bytes().len(), reserve), rows);
-                    space.take_run(run);
-                    tids.iter_mut()
-                        .zip(run.places())
-                        .for_each(|(tid, place)| *tid = Tid { block, line: place.line });
-                    stored = run.places().len();
-                }
-                for (row, tid) in rows[stored..].iter().zip(&mut tids[stored..]) {
-                    let len = row.bytes().len();
-                    let Some(place) =
-                        space.admits_on(&page, len, reserve).then(|| space.take(&page, len)).flatten()
-                    else {
-                        break;
-                    };
-                    match options.keep_headers {
-                        true => record.push(place, &row.header(), row.body(), encoder),
-                        false => record.push_new(place, *row, encoder),
-                    }
-                    *tid = Tid { block, line: place.line };
-                    stored += 1;
-                }
+                let page = damage::checked(self.relation, locked);
+                let mut record = InsertWriter::new(payload, block, self.xid, self.flags(options));
+                let mut filling = Filling { page, block, space, reserve, record: &mut record };
+                let in_run = if options.keep_headers { 0 } else { filling.add_run(rows, tids) };
+                let stored = in_run
+                    + filling.add_each(&rows[in_run..], &mut tids[in_run..], options.keep_headers, encoder);
                 if stored == 0 {
                     return 0;
                 }
                 record.flags.continued = stored < rows.len();
                 record.finish();
-                let map = match options.frozen && options.set_map {
-                    true => page::is_vacant(page.bytes()).then_some(MapChange::Frozen),
-                    false => self.unsettle(&page, block),
-                };
-                let unlogged =
-                    Unlogged { inserting: options.command, token: options.token, ..Unlogged::default() };
-                log::log_and_apply(
-                    relation,
-                    locked,
-                    None,
-                    &Change {
-                        maps: [map, None],
-                        logical: self.audience.main_data(None),
-                        unlogged,
-                        ..Change::new(Kind::Insert, payload)
+
+                let change = Change {
+                    maps: [self.map_change(&page, block, options), None],
+                    logical: self.audience.main_data(None),
+                    unlogged: Unlogged {
+                        inserting: options.command,
+                        token: options.token,
+                        ..Unlogged::default()
                     },
-                );
+                    ..Change::new(Kind::Insert, payload)
+                };
+                log::log_and_apply(self.relation, locked, None, &change);
                 if options.keep_headers {
                     self.restore_commands(locked, rows, &tids[..stored]);
                 }
                 stored
             },
         )
+    }
+
+    #[inline]
+    fn flags(&self, options: &InsertOptions) -> InsertFlags {
+        InsertFlags {
+            frozen: options.frozen,
+            speculative: options.token.is_some(),
+            decoded: !options.skip_decoding && self.audience.decodes(),
+            toast: self.relation.is_toast(),
+            continued: false,
+        }
+    }
+
+    #[inline(always)]
+    fn map_change(&self, page: &Page<'_>, block: Block, options: &InsertOptions) -> Option<MapChange> {
+        match options.frozen && options.set_map {
+            true => page::is_vacant(page.bytes()).then_some(MapChange::Frozen),
+            false => self.unsettle(page, block),
+        }
     }
 
     /// Commands are never logged. This transaction still needs those of the rows that it changed.
@@ -186,6 +173,54 @@ impl Writer<'_> {
                 PageMut(locked.bytes_mut()).edit_header(offset, |header| header.command = command);
             }
         }
+    }
+}
+
+/// A page's free space, and the record of the rows that are taking it. Each method adds rows from the start of
+/// `rows`, puts their addresses in `tids`, and returns their number.
+struct Filling<'a, 'r> {
+    page: Page<'a>,
+    block: Block,
+    space: &'a mut Space,
+    reserve: Reserve,
+    record: &'a mut InsertWriter<'r>,
+}
+
+impl Filling<'_, '_> {
+    /// Takes rows of one length and shape, whose places are worked out together.
+    #[inline(always)]
+    fn add_run(&mut self, rows: &[Row<'_>], tids: &mut [Tid]) -> usize {
+        let [first, _, ..] = rows else { return 0 };
+        let run = self.record.push_run(self.space.run(&self.page, first.bytes().len(), self.reserve), rows);
+        self.space.take_run(run);
+        for (tid, place) in tids.iter_mut().zip(run.places()) {
+            *tid = Tid { block: self.block, line: place.line };
+        }
+        run.places().len()
+    }
+
+    /// Takes any rows, until the page admits no more.
+    #[inline(always)]
+    fn add_each(
+        &mut self,
+        rows: &[Row<'_>],
+        tids: &mut [Tid],
+        keep_headers: bool,
+        encoder: &mut Encoder,
+    ) -> usize {
+        for (count, row) in rows.iter().enumerate() {
+            let len = row.bytes().len();
+            if !self.space.admits_on(&self.page, len, self.reserve) {
+                return count;
+            }
+            let Some(place) = self.space.take(&self.page, len) else { return count };
+            match keep_headers {
+                true => self.record.push(place, &row.header(), row.body(), encoder),
+                false => self.record.push_new(place, *row, encoder),
+            }
+            tids[count] = Tid { block: self.block, line: place.line };
+        }
+        rows.len()
     }
 }
 

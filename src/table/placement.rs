@@ -35,12 +35,13 @@ pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
 /// The space of a page that a row of `len` bytes has come to, joined if the room for it lies in pieces.
 #[inline(always)]
 pub fn space_for(relation: Relation, locked: &mut Exclusive<'_>, len: usize, reserve: Reserve) -> Space {
-    let space = space_of(relation, &damage::checked(relation, locked), locked.block());
-    if space.is_in_pieces(len, reserve) {
-        prune::make_room(relation, locked, len).unwrap_or(space)
-    } else {
-        space
+    let mut space = space_of(relation, &damage::checked(relation, locked), locked.block());
+    if space.is_in_pieces(len, reserve)
+        && let Some(joined) = prune::make_room(relation, locked, len)
+    {
+        space = joined;
     }
+    space
 }
 
 /// Keeps the space of a page for the next row, after any change to the page has been logged.

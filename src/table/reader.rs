@@ -37,7 +37,7 @@ impl<'a> PageReader<'a> {
     }
 
     /// Raises the error for a damaged page.
-    #[inline(always)]
+    #[inline]
     pub fn sound<T>(&self, result: Result<T, Damage>) -> T {
         result.or_damaged(self.relation, self.locked.block())
     }
@@ -47,12 +47,12 @@ impl<'a> PageReader<'a> {
         self.sound(self.page.row(line))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Stored<'a>> {
         (1..self.page.lines() + 1).filter_map(|line| self.row(line))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn tid(&self, stored: &Stored<'_>) -> Tid {
         Tid { block: self.locked.block(), line: stored.line }
     }
@@ -67,7 +67,7 @@ impl<'a> PageReader<'a> {
         verdict
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn life(&self, stored: &Stored<'_>) -> Life {
         self.judge(stored, |judge| judge.life())
     }
@@ -129,7 +129,7 @@ impl<'a> PageReader<'a> {
     }
 
     /// The versions that an index entry for `root` stands for.
-    #[inline(always)]
+    #[inline]
     pub fn chain(&self, root: Line) -> Chain<'_, impl Transactions> {
         Chain::from_root(self.page, root, &self.xacts)
     }

@@ -1,10 +1,10 @@
 //! Storing the new version of a row, already toasted, once the update has been granted.
 
-use super::damage;
+use super::damage::{self, OrDamaged};
 use super::placement::{self, Search};
 use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint};
 use crate::counters::{self, Event};
-use crate::pg::buffer::{Exclusive, Pin};
+use crate::pg::buffer::{Exclusive, Extent, Pin};
 use crate::pg::xact;
 use crate::pg::xact::lock;
 use crate::settings;
@@ -12,8 +12,9 @@ use crate::wal::leaving;
 use crate::wal::log::{self, Change};
 use storage::ids::{Block, CommandId, Line, Tid};
 use storage::mvcc::visibility::Hints;
+use storage::page::map::MapChange;
 use storage::page::space::{Place, Reserve, Space};
-use storage::page::{Flag, Form, PageMut, Stored};
+use storage::page::{self, Damage, Flag, Form, PageMut, Stored};
 use storage::row::columns;
 use storage::row::{Row, Xmax};
 use storage::wal::apply::Unlogged;
@@ -49,10 +50,9 @@ impl Writer<'_> {
         let (relation, len) = (self.relation, new.row.bytes().len());
         placement::check_size(len);
         let (page, old) = self.row(&locked, line);
-        let (decided_on, space) =
-            (old.row.header().xmax(), placement::space_of(relation, &page, locked.block()));
+        let (old, space) = (Extent::from(&old), placement::space_of(relation, &page, locked.block()));
         if space.fits(len) {
-            return self.store(&mut locked, None, space, line, new);
+            return self.store_at_home(&mut locked, space, old, new);
         }
         let free_on_old_page = space.advertised();
         PageMut(locked.bytes_mut()).set_flag(Flag::Crowded, true);
@@ -66,9 +66,10 @@ impl Writer<'_> {
             let mut next = pin.exclusive();
             let space = placement::space_of(relation, &damage::checked(relation, &next), next.block());
             if space.admits(len, new.reserve) {
-                return self.store(&mut next, Some(&mut locked), space, line, new);
+                return self.store_elsewhere(&mut next, &mut locked, space, old, new);
             }
         }
+        let decided_on = self.row(&locked, line).1.row.header().xmax();
         let old_pin = locked.unlock();
         let (mut pin, mut refusals) = (search.first(len, 1), 0);
         loop {
@@ -78,9 +79,10 @@ impl Writer<'_> {
                 let space = placement::space_for(relation, &mut locked, len, new.reserve);
                 if space.admits(len, new.reserve) {
                     relation.set_target_block(locked.block());
-                    let unchanged = self.row(&old_locked, line).1.row.header().xmax() == decided_on;
+                    let (_, old) = self.row(&old_locked, line);
+                    let (unchanged, old) = (old.row.header().xmax() == decided_on, Extent::from(&old));
                     return unchanged
-                        .then(|| self.store(&mut locked, Some(&mut old_locked), space, line, new))?;
+                        .then(|| self.store_elsewhere(&mut locked, &mut old_locked, space, old, new))?;
                 }
                 free = space.advertised();
             }
@@ -89,27 +91,52 @@ impl Writer<'_> {
         }
     }
 
-    /// `locked` is the page that gets the new version, and has room for it.
+    #[inline(never)]
+    fn store_at_home(
+        &self,
+        locked: &mut Exclusive<'_>,
+        space: Space,
+        old: Extent,
+        new: &Replacement<'_>,
+    ) -> Option<Replaced> {
+        self.store(locked, None, space, old, new)
+    }
+
+    #[inline(never)]
+    fn store_elsewhere(
+        &self,
+        locked: &mut Exclusive<'_>,
+        home: &mut Exclusive<'_>,
+        space: Space,
+        old: Extent,
+        new: &Replacement<'_>,
+    ) -> Option<Replaced> {
+        self.store(locked, Some(home), space, old, new)
+    }
+
+    /// `locked` is the page that gets the new version, and has room for it. Each caller keeps only its own steps.
+    #[inline(always)]
     fn store(
         &self,
         locked: &mut Exclusive<'_>,
         mut old_locked: Option<&mut Exclusive<'_>>,
         mut space: Space,
-        line: Line,
+        old: Extent,
         new: &Replacement<'_>,
     ) -> Option<Replaced> {
         let (relation, block, len) = (self.relation, locked.block(), new.row.bytes().len());
-        let left = old_locked.as_deref().map(|old| (self.row(old, line), old.block()));
-        let ((old_page, old), old_block) = left.unwrap_or_else(|| (self.row(locked, line), block));
-        let page = if left.is_some() { damage::checked(relation, locked) } else { old_page };
-        lock::announce_write(relation, Some(Tid { block: old_block, line }));
+        let (page, leaves) = (damage::checked(relation, locked), old_locked.is_some());
+        let home = old_locked.as_deref().unwrap_or(locked);
+        let old = home.row_at(old).ok_or(Damage::Pointer(old.line)).or_damaged(relation, home.block());
+        lock::announce_write(relation, Some(Tid { block: home.block(), line: old.line }));
 
         let place = space.take(&page, len)?;
-        let crowded = left.is_none() && space.is_crowded(&page, place.line, [old.row.bytes().len(), len]);
-        let (old_offset, heap_only) = (old.offset, new.may_be_heap_only && left.is_none());
-        let basis = self.basis(&old, (old_page.form(), left.map(|_| page.form())), new);
+        let crowded = !leaves && space.is_crowded(&page, place.line, [old.row.bytes().len(), len]);
+        let (old_offset, heap_only) = (old.offset, new.may_be_heap_only && !leaves);
+        let basis = self.basis(&old, (Form::of(home.bytes()), leaves.then(|| page.form())), new);
         let deleting = xact::deleting_command(&old.row.header(), new.command);
-        let maps = [self.unsettle(&page, block), left.and_then(|_| self.unsettle(&old_page, old_block))];
+        let unsettles_home = leaves && page::has_flag(home.bytes(), Flag::AllVisible);
+        let maps = [self.unsettle(&page, block), unsettles_home.then_some(MapChange::Clear)];
 
         let mut scratch = SCRATCH.take().unwrap_or_default();
         let kind = self.encode(&mut scratch, old, (block, place), basis, heap_only, new);
@@ -133,7 +160,7 @@ impl Writer<'_> {
     }
 
     /// R2 and B1.
-    #[inline]
+    #[inline(always)]
     fn basis(&self, old: &Stored<'_>, forms: (Form, Option<Form>), new: &Replacement<'_>) -> Basis {
         match Basis::of(self.epoch, &old.row.header(), forms) {
             Basis::Lent { .. } if leaving::is_leaving(self.relation) => Basis::Nothing,
@@ -144,7 +171,7 @@ impl Writer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(
         &self,
         scratch: &mut Scratch,

@@ -67,14 +67,14 @@ pub fn refuse_user_catalog(relation: Relation) {
 }
 
 /// Keeps a hint about a row's inserter, once a change to the row has been logged.
-#[inline(always)]
+#[inline]
 pub(super) fn keep_inserter_hint(locked: &Exclusive<'_>, offset: storage::ids::Offset, hints: Hints) {
     locked.add_hints(offset, hints.0 & info::XMIN_COMMITTED);
 }
 
 impl<'r> Writer<'r> {
     /// Gives the transaction its ID and decides who hears of the change, so no buffer may be locked.
-    #[inline]
+    #[inline(always)]
     pub fn begin(relation: Relation<'r>) -> Self {
         let writer = Writer::for_audience(relation, Audience::Nobody);
         Writer { audience: Audience::of(relation), ..writer }
@@ -92,7 +92,7 @@ impl<'r> Writer<'r> {
 
     /// A change to a row makes its page no longer all-visible. `pg_rewind` can leave zeros where the map
     /// knows an empty page, so for those the map is asked.
-    #[inline(always)]
+    #[inline]
     pub(super) fn unsettle(&self, page: &Page<'_>, block: Block) -> Option<MapChange> {
         let marked = page.has(Flag::AllVisible) || page.is_new() && self.map_bits(block) != 0;
         marked.then_some(MapChange::Clear)

@@ -26,7 +26,7 @@ pub fn needs_table(relation: Relation) -> bool {
 }
 
 /// Whether storing `new`, in place of `old` if given, is any work for the toaster.
-#[inline(always)]
+#[inline]
 pub fn is_needed(relation: Relation, new: Row<'_>, old: Option<Row<'_>>) -> bool {
     let external = |row: Row<'_>| row.header().has(info::HAS_EXTERNAL);
     (new.bytes().len() > CHUNK_ROW_LEN || external(new) || old.is_some_and(external))

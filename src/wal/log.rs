@@ -13,13 +13,13 @@ use crate::settings;
 use storage::ids::Lsn;
 use storage::page;
 use storage::wal::Buffer;
-use storage::wal::record::Kind;
-use storage::wal::write::{BlockRef, Conditions, Image, Log, Pages};
+use storage::wal::record::{Kind, block};
+use storage::wal::write::{Blocks, Conditions, Image, Log, Pages};
 
 pub use storage::wal::write::Change;
 
 /// Whether this server may change the table. Only a preloaded library can replay its records.
-#[inline(always)]
+#[inline]
 pub fn can_change(relation: Relation) -> bool {
     !relation.is_permanent() || shared::get().is_some()
 }
@@ -72,8 +72,10 @@ fn write(relation: Relation, mut pages: Pages<Frame<'_>>, change: &Change<'_>) {
         page_images: settings::PAGE_IMAGES.get(),
         checksums: pages.maps[0].is_some() && xlog::checksums_enabled(),
     };
-    let checked =
-        change.check(xact::current_xid_if_any(), conditions).unwrap_or_else(|error| super::unreadable(error));
+    let checked = match change.check(xact::current_xid_if_any(), conditions) {
+        Ok(checked) => checked,
+        Err(error) => super::unreadable(error),
+    };
     #[cfg(feature = "pg_test")]
     if checked.copies {
         crate::pg::runtime::pause::point(if change.kind == Kind::Delta {
@@ -96,21 +98,18 @@ struct Wal<'a>(&'a CriticalSection);
 
 impl<'f> Log<Frame<'f>> for Wal<'_> {
     #[inline(always)]
-    fn insert(
-        &mut self,
-        kind: Kind,
-        info: u8,
-        blocks: &[Option<BlockRef<'_, Frame<'f>>>],
-        logical: &[u8],
-    ) -> Lsn {
+    fn insert(&mut self, kind: Kind, info: u8, blocks: &Blocks<'_, Frame<'f>>, logical: &[u8]) -> Lsn {
         #[cfg(feature = "pg_test")]
         if kind == Kind::Cleanup {
             crate::pg::runtime::pause::point("move_checked");
         }
         let written = self.0.insert(info, blocks, logical);
         let redo = xlog::last_seen_redo_pointer();
-        for block in blocks.iter().flatten() {
-            if block.has_gap && block.image == Image::Never && page::lsn(block.buffer.bytes()) <= redo {
+        for id in [block::MAIN, block::OLD] {
+            if let Some(block) = &blocks[usize::from(id)]
+                && block.image == Image::Never
+                && page::lsn(block.buffer.bytes()) <= redo
+            {
                 counters::note(Event::ImageAvoided);
             }
         }
@@ -119,7 +118,7 @@ impl<'f> Log<Frame<'f>> for Wal<'_> {
         written.end
     }
 
-    #[inline(always)]
+    #[inline]
     fn redo_pointer(&mut self) -> Lsn {
         xlog::redo_pointer()
     }

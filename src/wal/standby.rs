@@ -22,7 +22,7 @@ pub fn note_page_lsn(page: Lsn) {
 }
 
 /// A reader calls this with the LSN of a page that it has locked.
-#[inline(always)]
+#[inline]
 pub fn check_page_lsn(page: Lsn) {
     if xlog::in_recovery() {
         check_in_recovery(page);

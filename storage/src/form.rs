@@ -74,19 +74,19 @@ struct Data<'a> {
 }
 
 impl Data<'_> {
-    #[inline(always)]
+    #[inline]
     fn next_word(&mut self) -> Option<&mut [u8; WORD]> {
         self.bytes.get_mut(self.len..)?.first_chunk_mut()
     }
 
-    #[inline(always)]
+    #[inline]
     fn align(&mut self, layout: Layout) -> Option<()> {
         *self.next_word()? = [0; WORD];
         self.len = layout.padded(self.len);
         Some(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, bytes: &[u8]) -> Option<()> {
         self.bytes.get_mut(self.len..)?.get_mut(..bytes.len())?.copy_from_slice(bytes);
         self.len += bytes.len();

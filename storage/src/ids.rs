@@ -123,7 +123,11 @@ impl Tid {
 
     #[inline]
     pub fn from_bytes(b: [u8; 6]) -> Tid {
-        Tid { block: u32::from_le_bytes([b[2], b[3], b[0], b[1]]), line: u16::from_le_bytes([b[4], b[5]]) }
+        // The block's high half comes first.
+        Tid {
+            block: u32::from_le_bytes(b.as_chunks().0[0]).rotate_left(16),
+            line: u16::from_le_bytes([b[4], b[5]]),
+        }
     }
 
     #[inline]

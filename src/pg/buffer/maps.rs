@@ -94,7 +94,7 @@ impl<'a> Bulk<'a> {
     }
 
     /// Takes over the pin on the page that the last insert used.
-    #[inline(always)]
+    #[inline]
     pub fn take_current(self) -> Option<Pin> {
         // SAFETY: the state is valid, and owns one pin on its current buffer.
         unsafe {
@@ -104,7 +104,7 @@ impl<'a> Bulk<'a> {
     }
 
     /// Keeps the page pinned for the next insert.
-    #[inline(always)]
+    #[inline]
     pub fn set_current(self, pin: Pin) {
         drop(self.take_current());
         // SAFETY: the state is valid, and now owns the pin.

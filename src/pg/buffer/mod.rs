@@ -40,7 +40,7 @@ pub struct Extent {
 }
 
 impl From<&Stored<'_>> for Extent {
-    #[inline(always)]
+    #[inline]
     fn from(stored: &Stored<'_>) -> Extent {
         Extent { line: stored.line, offset: stored.offset, len: stored.row.bytes().len() as u16 }
     }
@@ -62,7 +62,7 @@ pub struct Pin {
 }
 
 impl Pin {
-    #[inline(always)]
+    #[inline]
     pub fn read(relation: Relation, block: Block, strategy: Strategy) -> Pin {
         let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_NORMAL);
         // SAFETY: the relation is open, and the result is a pinned buffer with that block.
@@ -80,7 +80,7 @@ impl Pin {
     }
 
     /// The page, if it can be had with no search and no I/O, and so with another page locked.
-    #[inline(always)]
+    #[inline]
     pub fn at_hand(relation: Relation, block: Block) -> Option<Pin> {
         // SAFETY: the buffer comes pinned, with that block.
         recent::pin(relation, block).map(|buffer| unsafe { Pin::with_block(buffer, block) })
@@ -88,7 +88,7 @@ impl Pin {
 
     /// # Safety
     /// The caller gives up one pin on `buffer`.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn from_raw(buffer: sys::Buffer) -> Pin {
         // SAFETY: the buffer is pinned.
         unsafe { Pin::with_block(buffer, raw::BufferGetBlockNumber(buffer)) }
@@ -109,7 +109,7 @@ impl Pin {
 
     /// # Safety
     /// Something else has `buffer` pinned.
-    #[inline(always)]
+    #[inline]
     pub(in crate::pg) unsafe fn again(buffer: sys::Buffer) -> Pin {
         // SAFETY: by the caller's promise.
         unsafe {
@@ -118,17 +118,17 @@ impl Pin {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn block(&self) -> Block {
         self.block
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::pg) fn id(&self) -> sys::Buffer {
         self.buffer
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::pg) fn page_ptr(&self) -> *mut u8 {
         self.page.as_ptr().cast()
     }
@@ -157,7 +157,7 @@ impl Pin {
 
     /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
     /// for them together, and not for one before the lock and the others after it.
-    #[inline(always)]
+    #[inline]
     pub fn warm(&self, line: Line) {
         let pointer = PAGE_HEADER_SIZE + usize::from(line.min(MAX_LINES)) * LINE_SIZE - 1;
         for at in [pointer, SPECIAL] {
@@ -166,19 +166,19 @@ impl Pin {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn lock(&self, mode: u32) {
         // SAFETY: the buffer is pinned. Only holding hundreds of locks could raise an error.
         unsafe { raw::LockBuffer(self.buffer, mode as c_int) };
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn share(&mut self) -> Locked<'_> {
         self.lock(sys::BUFFER_LOCK_SHARE);
         Locked::new(self)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn exclusive(&mut self) -> Exclusive<'_> {
         self.lock(sys::BUFFER_LOCK_EXCLUSIVE);
         Exclusive(Locked::new(self))
@@ -204,7 +204,7 @@ impl Pin {
 }
 
 impl Drop for Pin {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: this guard owns one pin.
@@ -250,24 +250,31 @@ impl<'a> Locked<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn pin(&self) -> &Pin {
         self.0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn block(&self) -> Block {
         self.0.block
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn bytes(&self) -> &PageBytes {
         // SAFETY: the lock keeps writers out. A hint is true whether or not a reader sees it.
         unsafe { self.0.page.as_ref() }
     }
 
+    /// A row that has been found on this page.
+    #[inline]
+    pub fn row_at(&self, Extent { line, offset, len }: Extent) -> Option<Stored<'_>> {
+        let row = Row::new(self.bytes().get(offset.get()..offset.get() + usize::from(len))?)?;
+        Some(Stored { line, offset, row })
+    }
+
     /// The flags of a shared buffer.
-    #[inline(always)]
+    #[inline]
     fn state(&self) -> Option<u32> {
         let index = usize::try_from(self.0.buffer - 1).ok()?;
         // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
@@ -277,13 +284,13 @@ impl<'a> Locked<'a> {
     }
 
     /// Whether the page differs from its copy on disk. A clean one stays so while it is locked.
-    #[inline(always)]
+    #[inline]
     pub fn is_dirty(&self) -> bool {
         self.state().is_none_or(|state| state & sys::BM_DIRTY != 0)
     }
 
     /// Adds hint bits to the infomask of the row at `offset`.
-    #[inline(always)]
+    #[inline]
     pub fn add_hints(&self, offset: Offset, bits: u16) {
         self.change_hints(offset, |infomask| infomask | bits);
     }
@@ -320,7 +327,7 @@ impl<'a> Locked<'a> {
 }
 
 impl Drop for Locked<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.release();
     }
@@ -332,7 +339,7 @@ pub struct Exclusive<'a>(Locked<'a>);
 impl<'a> std::ops::Deref for Exclusive<'a> {
     type Target = Locked<'a>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Locked<'a> {
         &self.0
     }
@@ -348,7 +355,7 @@ impl<'a> Exclusive<'a> {
         unsafe { ptr::read(&raw const locked.0) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut PageBytes {
         // SAFETY: the lock is exclusive. Those who hold only a pin read the bodies of rows, which
         // no change touches without a cleanup lock.
@@ -361,7 +368,7 @@ impl<'a> Exclusive<'a> {
         unsafe { call!(IsBufferCleanupOK(self.0.0.buffer)) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn frame(&mut self) -> Frame<'_> {
         Frame(self.0.0, PhantomData)
     }
@@ -371,31 +378,31 @@ impl<'a> Exclusive<'a> {
 pub struct Frame<'a>(&'a Pin, PhantomData<&'a mut PageBytes>);
 
 impl Frame<'_> {
-    #[inline(always)]
+    #[inline]
     pub(in crate::pg) fn id(&self) -> sys::Buffer {
         self.0.buffer
     }
 }
 
 impl Buffer for Frame<'_> {
-    #[inline(always)]
+    #[inline]
     fn block(&self) -> Block {
         self.0.block
     }
 
-    #[inline(always)]
+    #[inline]
     fn bytes(&self) -> &PageBytes {
         // SAFETY: the lock is exclusive, and its guard is borrowed.
         unsafe { self.0.page.as_ref() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn bytes_mut(&mut self) -> &mut PageBytes {
         // SAFETY: as for `bytes`.
         unsafe { &mut *self.0.page.as_ptr() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn mark_dirty(&mut self) {
         // SAFETY: the buffer is pinned and locked exclusively.
         unsafe { raw::MarkBufferDirty(self.0.buffer) };

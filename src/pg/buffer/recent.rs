@@ -21,7 +21,7 @@ const ENTRIES: usize = 16;
 static RECENT: [BackendLocal<Entry>; ENTRIES] =
     [const { BackendLocal::new(Entry { table: sys::Oid::INVALID, block: 0, buffer: 0 }) }; ENTRIES];
 
-#[inline(always)]
+#[inline]
 pub(in crate::pg) fn note(relation: Relation, block: Block, buffer: sys::Buffer) {
     RECENT[block as usize % ENTRIES].set(Entry { table: relation.oid(), block, buffer });
 }

@@ -129,7 +129,7 @@ impl<'a> Relation<'a> {
     }
 
     /// The fillfactor, if the table was given one.
-    #[inline(always)]
+    #[inline]
     pub fn fillfactor(self) -> Option<u8> {
         let percent = self.options()?.fillfactor;
         (percent != 100 || self.names_fillfactor()).then_some(percent as u8)
@@ -185,7 +185,7 @@ impl<'a> Relation<'a> {
     }
 
     /// May read the catalogs, so no buffer may be locked.
-    #[inline]
+    #[inline(always)]
     pub fn indexed_columns(&self) -> IndexedColumns {
         #[cfg(feature = "pg15")]
         let known = !self.data().rd_indexattr.is_null();
@@ -324,6 +324,11 @@ impl ColumnSet {
         let member = index + 1 + Self::SHIFT;
         let word = (member / Self::WORD).checked_sub(1).map_or(Some(&self.first), |at| self.rest.get(at));
         word.is_some_and(|word| word >> (member % Self::WORD) & 1 != 0) || self.has_whole_row()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.first == 0 && self.rest.is_empty()
     }
 
     /// No column from this index on is in the set.

@@ -118,7 +118,7 @@ pub fn all_counters() -> &'static [Counters] {
 }
 
 /// The counters that no other running process writes.
-#[inline(always)]
+#[inline]
 pub fn own_counters() -> Option<&'static Counters> {
     static OWN: BackendLocal<(usize, Option<&Counters>)> = BackendLocal::new((0, None));
     // SAFETY: it is process state.

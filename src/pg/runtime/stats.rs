@@ -45,7 +45,7 @@ pub fn count_fetched(relation: Relation) {
 }
 
 /// A page that was found in its buffer without core's knowing whose it is.
-#[inline]
+#[inline(always)]
 pub(in crate::pg) fn count_buffer_hit(relation: Relation) {
     bump!(relation, t_blocks_fetched, blocks_fetched);
     bump!(relation, t_blocks_hit, blocks_hit);

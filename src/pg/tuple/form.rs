@@ -19,7 +19,7 @@ impl Default for RowBuffer {
 }
 
 /// Whether the slot holds values and never a row, as the output of most plans does.
-#[inline(always)]
+#[inline]
 pub fn has_only_values(slot: &Slot) -> bool {
     ptr::eq(slot.data().tts_ops, &raw const sys::TTSOpsVirtual)
 }

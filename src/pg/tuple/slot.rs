@@ -14,13 +14,13 @@ use storage::ids::Tid;
 use storage::page::PAGE_SIZE;
 use storage::row::{Header, Row, columns};
 
-#[inline(always)]
+#[inline]
 pub fn item_pointer(tid: Tid) -> sys::ItemPointerData {
     let ip_blkid = sys::BlockIdData { bi_hi: (tid.block >> 16) as u16, bi_lo: tid.block as u16 };
     sys::ItemPointerData { ip_blkid, ip_posid: tid.line }
 }
 
-#[inline(always)]
+#[inline]
 pub fn tid(pointer: sys::ItemPointerData) -> Tid {
     Tid {
         block: u32::from(pointer.ip_blkid.bi_hi) << 16 | u32::from(pointer.ip_blkid.bi_lo),
@@ -64,7 +64,7 @@ pub struct Tuple {
 impl Tuple {
     /// # Safety
     /// `tuple` is valid while the result is used, and if `owned`, is a single palloc'd chunk.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn from_raw(tuple: sys::HeapTuple, owned: bool) -> Tuple {
         // SAFETY: a valid tuple is not null.
         Tuple { data: unsafe { NonNull::new_unchecked(tuple) }, owned }
@@ -88,7 +88,7 @@ impl Tuple {
     }
 
     /// The row keeps its own shape.
-    #[inline(always)]
+    #[inline]
     pub fn set_header(&mut self, header: &Header) {
         let header = header.reshaped(&self.row().header());
         // SAFETY: the tuple is in this backend's memory, and starts with a header.
@@ -97,7 +97,7 @@ impl Tuple {
 }
 
 impl Drop for Tuple {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.owned && !std::thread::panicking() {
             // SAFETY: this is its only owner.
@@ -163,13 +163,13 @@ pub struct Slot(UnsafeCell<PhantomData<(*mut u8, PhantomPinned)>>);
 impl Slot {
     /// # Safety
     /// `slot` is valid for `'a`, and nothing else changes it while the result is borrowed.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn from_raw<'a>(slot: *mut sys::TupleTableSlot) -> &'a mut Slot {
         // SAFETY: a valid slot is not null.
         unsafe { &mut *slot.cast() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn as_ptr(&self) -> *mut sys::TupleTableSlot {
         self.0.get().cast()
     }
@@ -200,7 +200,7 @@ impl Slot {
     }
 
     /// The row of a table's slot that the executor has already materialised, as it mostly has.
-    #[inline(always)]
+    #[inline]
     fn own_copy(&self) -> Option<NonNull<sys::HeapTupleData>> {
         // SAFETY: the slot is valid, and its operations tell its type.
         unsafe {
@@ -211,24 +211,24 @@ impl Slot {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn tid(&self) -> Tid {
         tid(self.data().tts_tid)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_tid(&mut self, tid: Tid) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tid = item_pointer(tid) };
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_table(&mut self, relation: Relation) {
         // SAFETY: the slot is valid.
         unsafe { (*self.as_ptr()).tts_tableOid = relation.oid() };
     }
 
-    #[inline(always)]
+    #[inline]
     fn buffer_slot(&self) -> *mut sys::BufferHeapTupleTableSlot {
         if !ptr::eq(self.data().tts_ops, &raw const sys::TTSOpsBufferHeapTuple) {
             impossible("trying to store an on-disk heap tuple into wrong type of slot");
@@ -255,7 +255,7 @@ impl Slot {
     }
 
     /// As [`Slot::store`], but the slot takes over the pin.
-    #[inline(always)]
+    #[inline]
     pub fn store_with(&mut self, relation: Relation, pin: Pin, extent: Extent) {
         let tuple = self.describe(relation, &pin, extent);
         // SAFETY: it is a buffer slot, so core only frees what it held, and raises no error.
@@ -289,7 +289,7 @@ impl Slot {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn clear(&mut self) {
         // SAFETY: the slot is valid.
         unsafe { call!(ExecClearTuple(self.as_ptr())) };

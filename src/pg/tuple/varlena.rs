@@ -72,7 +72,7 @@ impl Varlena<'static> {
 impl<'a> Varlena<'a> {
     /// # Safety
     /// A varlena lies at `start` for `'a`.
-    #[inline(always)]
+    #[inline]
     pub(in crate::pg) unsafe fn bytes_at(start: *mut u8) -> &'a [u8] {
         // SAFETY: by the caller's promise.
         unsafe {

@@ -6,34 +6,34 @@ use crate::pg::{raw, sys};
 use std::ffi::c_int;
 use storage::ids::Lsn;
 use storage::wal::record::RESOURCE_MANAGER_ID;
-use storage::wal::write::{BlockRef, Image};
+use storage::wal::write::{BlockRef, Blocks, Image};
 
-#[inline(always)]
+#[inline]
 pub fn level_is_replica() -> bool {
     // SAFETY: the setting is fixed at start.
     unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_REPLICA as c_int }
 }
 
-#[inline(always)]
+#[inline]
 pub fn level_is_logical() -> bool {
     // SAFETY: the setting is fixed at start.
     unsafe { sys::wal_level >= sys::WalLevel::WAL_LEVEL_LOGICAL as c_int }
 }
 
-#[inline(always)]
+#[inline]
 pub fn checksums_enabled() -> bool {
     // SAFETY: it reads the control file's copy in shared memory.
     unsafe { raw::DataChecksumsEnabled() }
 }
 
 /// Whether a page may not be written for hints alone without a record.
-#[inline(always)]
+#[inline]
 pub fn hints_need_wal() -> bool {
     // SAFETY: the setting is fixed at start.
     checksums_enabled() || unsafe { sys::wal_log_hints }
 }
 
-#[inline(always)]
+#[inline]
 pub fn in_recovery() -> bool {
     static ENDED: BackendLocal<bool> = BackendLocal::new(false);
     if !ENDED.get() {
@@ -44,14 +44,14 @@ pub fn in_recovery() -> bool {
 }
 
 /// The latest checkpoint's redo pointer.
-#[inline(always)]
+#[inline]
 pub fn redo_pointer() -> Lsn {
     // SAFETY: it reads shared memory under a spinlock.
     unsafe { raw::GetRedoRecPtr() }
 }
 
 /// The redo pointer as of this backend's last record or last call of [`redo_pointer`].
-#[inline(always)]
+#[inline]
 pub fn last_seen_redo_pointer() -> Lsn {
     let (mut pointer, mut images) = (0, false);
     // SAFETY: it writes the two results.
@@ -115,26 +115,38 @@ pub struct Written {
 impl CriticalSection {
     /// Logs a record. A block's ID is its place in `blocks`.
     #[inline(always)]
-    pub fn insert(&self, info: u8, blocks: &[Option<BlockRef<'_, Frame<'_>>>], main_data: &[u8]) -> Written {
+    pub fn insert(&self, info: u8, blocks: &Blocks<'_, Frame<'_>>, main_data: &[u8]) -> Written {
         // SAFETY: core keeps pointers to the pages and the data only until XLogInsert returns, and the pages
         // are locked. It checks the IDs and lengths. An error does not return.
         unsafe {
             raw::XLogBeginInsert();
-            for (id, block) in blocks.iter().enumerate() {
-                let Some(block) = block else { continue };
-                raw::XLogRegisterBuffer(id as u8, block.buffer.id(), flags_of(block));
-                for part in block.data {
-                    if !part.is_empty() {
-                        raw::XLogRegisterBufData(id as u8, part.as_ptr().cast_mut().cast(), part.len() as _);
-                    }
-                }
-            }
+            // The compiler would keep a loop, though most places are known to be empty.
+            register(0, &blocks[0]);
+            register(1, &blocks[1]);
+            register(2, &blocks[2]);
+            register(3, &blocks[3]);
             if !main_data.is_empty() {
                 raw::XLogRegisterData(main_data.as_ptr().cast_mut().cast(), main_data.len() as _);
             }
             raw::XLogSetRecordFlags(sys::XLOG_INCLUDE_ORIGIN as u8);
             let end = raw::XLogInsert(RESOURCE_MANAGER_ID, info);
             Written { end, bytes: end - sys::ProcLastRecPtr }
+        }
+    }
+}
+
+/// # Safety
+/// A record has been begun, and the block outlives its insertion.
+#[inline(always)]
+unsafe fn register(id: u8, block: &Option<BlockRef<'_, Frame<'_>>>) {
+    let Some(block) = block else { return };
+    // SAFETY: the page is locked, and the caller keeps the data.
+    unsafe {
+        raw::XLogRegisterBuffer(id, block.buffer.id(), flags_of(block));
+        for part in block.data {
+            if !part.is_empty() {
+                raw::XLogRegisterBufData(id, part.as_ptr().cast_mut().cast(), part.len() as _);
+            }
         }
     }
 }

@@ -24,13 +24,13 @@ enum Step<'a> {
 
 impl<'a, T: Transactions> Chain<'a, T> {
     /// Yields nothing if no chain starts at `root`.
-    #[inline(always)]
+    #[inline]
     pub fn from_root(page: Page<'a>, root: Line, xacts: &'a T) -> Self {
         Chain { page, xacts, step: Step::Root(root), budget: page.lines() }
     }
 
     /// The versions that follow `version`.
-    #[inline(always)]
+    #[inline]
     pub fn after(page: Page<'a>, version: Stored<'a>, xacts: &'a T) -> Self {
         Chain { page, xacts, step: Step::After(version), budget: page.lines() }
     }

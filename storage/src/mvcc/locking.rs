@@ -160,7 +160,7 @@ pub fn xmax_with(others: &[Holder], mut new: Holder, xacts: &impl Transactions) 
 }
 
 /// The xmax of the version that an update makes: the old version's lockers go on holding its key.
-#[inline(always)]
+#[inline]
 pub fn inherited_xmax(others: &[Holder], xacts: &impl Transactions) -> Xmax {
     match others {
         [only] => Xmax::key_sharer(only.xid),

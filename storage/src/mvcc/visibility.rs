@@ -36,17 +36,17 @@ pub struct Judge<'a, T> {
 }
 
 impl<'a, T: Transactions> Judge<'a, T> {
-    #[inline(always)]
+    #[inline]
     pub fn new(xacts: &'a T, row: &'a Header) -> Self {
         Judge { xacts, row, hints: Hints::default() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn learn_xmin(&mut self, committed: bool) {
         self.hints.0 |= if committed { info::XMIN_COMMITTED } else { info::XMIN_ABORTED };
     }
 
-    #[inline(always)]
+    #[inline]
     fn learn_xmax(&mut self, committed: bool) {
         // A multixact may have lockers that outlive its writer.
         if self.row.multi().is_none() {
@@ -175,7 +175,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
 
 impl Life {
     /// Whether no snapshot can see the row, given which transactions are past for all of them.
-    #[inline(always)]
+    #[inline]
     pub fn is_dead(self, is_past: impl FnOnce(Xid) -> bool) -> bool {
         match self {
             Life::Aborted => true,

@@ -2,14 +2,14 @@
 //! decides what a query returns, or where a later record writes.
 
 use crate::ids::Line;
-use crate::page::{Damage, Flag, Page, PageBytes, Pointer, at, get_u16};
+use crate::page::{Damage, Flag, Page, PageBytes, Pointer, at, get_u16, get_u32};
 use crate::row::{Header, info, info2};
 use crate::word;
 
 const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f];
 
 /// A one-to-one step, so that a change in one word always changes the lane's state.
-#[inline(always)]
+#[inline]
 fn mix(state: u64, word: u64) -> u64 {
     (state ^ word).wrapping_mul(SEEDS[0]).rotate_left(29)
 }
@@ -36,7 +36,11 @@ pub fn of_row(line: Line, header: &Header, body: &[u8]) -> u16 {
             *lane = mix(*lane, u64::from_le_bytes(*word));
         }
     }
-    let mut state = rest.iter().fold(lanes[0], |state, word| mix(state, u64::from_le_bytes(*word)));
+    let mut state = lanes[0];
+    for at in 0..3 {
+        let Some(word) = rest.get(at) else { break };
+        state = mix(state, u64::from_le_bytes(*word));
+    }
     state = mix(state, word::at(body.len() - tail.len(), body));
     finish(lanes[1..].iter().fold(state, |state, &lane| mix(state, lane)))
 }
@@ -45,7 +49,7 @@ pub fn of_row(line: Line, header: &Header, body: &[u8]) -> u16 {
 ///
 /// Nothing follows the ctid of a row without an xmax, and whatever gives it one writes the ctid too. Leaving
 /// it out there spares the digest a speculative insertion's token, which is not logged.
-#[inline]
+#[inline(always)]
 pub fn of_state(header: &Header) -> u16 {
     let frozen = if header.is_frozen() { info::FROZEN } else { 0 };
     let flags = header.infomask & !(info::SHAPE | info::HINTS | info::COMBO_CID) | frozen;
@@ -56,7 +60,7 @@ pub fn of_state(header: &Header) -> u16 {
     finish(mix(0, state) ^ if header.raw_xmax == 0 { 0 } else { link })
 }
 
-#[inline]
+#[inline(always)]
 pub fn of_pointer(line: Line, pointer: Pointer) -> u16 {
     match pointer {
         Pointer::Unused => 0,
@@ -67,9 +71,9 @@ pub fn of_pointer(line: Line, pointer: Pointer) -> u16 {
 /// Hashes `pd_lower`, `pd_upper` and the all-visible flag.
 #[inline]
 pub fn of_bounds(bytes: &PageBytes) -> u16 {
-    let field = |at| u64::from(get_u16(bytes, at));
-    let all_visible = field(at::FLAGS) & Flag::AllVisible as u64;
-    finish(mix(SEEDS[0], field(at::LOWER) | field(at::UPPER) << 16 | all_visible << 32))
+    const { assert!(at::UPPER == at::LOWER + 2) };
+    let all_visible = u64::from(get_u16(bytes, at::FLAGS) & Flag::AllVisible as u16);
+    finish(mix(SEEDS[0], u64::from(get_u32(bytes, at::LOWER)) | all_visible << 32))
 }
 
 /// All that a line with a row adds to the digest.

@@ -86,7 +86,7 @@ impl PageMut<'_> {
     }
 
     /// Changes the header at `offset`. Returns `None` if a header there would pass the page's end.
-    #[inline]
+    #[inline(always)]
     pub fn edit_header(&mut self, offset: Offset, edit: impl FnOnce(&mut Header)) -> Option<()> {
         let bytes = self.0.get_mut(offset.get()..)?.first_chunk_mut::<HEADER_SIZE>()?;
         let mut header = Header::from_bytes(bytes);
@@ -114,7 +114,7 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     /// For a page that is sound. One of format version 1 comes out as the current version.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a mut PageBytes) -> Editor<'a> {
         let (form, stored) = (Form::of(bytes), get_u16(bytes, at::DIGEST));
         let sum = match form {
@@ -153,20 +153,20 @@ impl<'a> Editor<'a> {
     }
 
     /// Returns `None` if there can be no header at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn edit_header(&mut self, offset: Offset, edit: impl FnOnce(&mut Header)) -> Option<()> {
         (PAGE_HEADER_SIZE + 1..=self.form.end() - HEADER_SIZE).contains(&offset.get()).then_some(())?;
-        self.page.edit_header(offset, |header| {
-            let before = *header;
-            edit(header);
-            if let Some(sum) = &mut self.sum {
-                *sum = sum.wrapping_sub(digest::of_state(&before)).wrapping_add(digest::of_state(header));
-            }
-        })
+        let bytes = self.page.0.get_mut(offset.get()..)?.first_chunk_mut::<HEADER_SIZE>()?;
+        let mut header = Header::from_bytes(bytes);
+        let before = digest::of_state(&header);
+        edit(&mut header);
+        header.write(bytes);
+        self.sum = self.sum.map(|sum| sum.wrapping_sub(before).wrapping_add(digest::of_state(&header)));
+        Some(())
     }
 
     /// Gives a free line to the body that has been written for a row of `len` bytes at `offset`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_row(&mut self, line: Line, offset: Offset, len: usize, header: &Header) -> Option<()> {
         let (head, body) = self.page.0.get_mut(offset.get()..offset.get() + len)?.split_first_chunk_mut()?;
         header.write(head);

@@ -144,7 +144,7 @@ impl Pointer {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn to_word(self) -> u32 {
         match self {
             Pointer::Unused => 0,
@@ -155,18 +155,18 @@ impl Pointer {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn get_u16(bytes: &PageBytes, at: usize) -> u16 {
     u16::from_le_bytes(bytes[at..at + 2].as_chunks().0[0])
 }
 
-#[inline(always)]
+#[inline]
 fn get_u32(bytes: &PageBytes, at: usize) -> u32 {
     u32::from_le_bytes(bytes[at..at + 4].as_chunks().0[0])
 }
 
 /// The LSN in the header of any PostgreSQL page.
-#[inline(always)]
+#[inline]
 pub fn lsn(bytes: &PageBytes) -> Lsn {
     u64::from(get_u32(bytes, 0)) << 32 | u64::from(get_u32(bytes, 4))
 }
@@ -176,7 +176,7 @@ pub fn stored_checksum(bytes: &PageBytes) -> u16 {
     get_u16(bytes, at::CHECKSUM)
 }
 
-#[inline(always)]
+#[inline]
 pub fn has_flag(bytes: &PageBytes, flag: Flag) -> bool {
     get_u16(bytes, at::FLAGS) & flag as u16 != 0
 }
@@ -224,6 +224,16 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// A page of the current version that needs no proof, as nearly all are.
+    #[inline]
+    pub fn settled(bytes: &'a PageBytes) -> Option<Page<'a>> {
+        let ([low, high], mask) = (MAGIC.to_le_bytes(), u32::from_le_bytes([!0, !0, !0, REPAIRED]));
+        if get_u32(bytes, at::MAGIC) & mask != u32::from_le_bytes([low, high, VERSION, 0]) {
+            return None;
+        }
+        Self::ending_at(SPECIAL, bytes)
+    }
+
     #[inline(always)]
     fn ending_at(end: usize, bytes: &'a PageBytes) -> Option<Page<'a>> {
         let (lower, upper) = (usize::from(get_u16(bytes, at::LOWER)), get_u16(bytes, at::UPPER));
@@ -269,47 +279,47 @@ impl<'a> Page<'a> {
     }
 
     /// Whether the page is all zeros.
-    #[inline(always)]
+    #[inline]
     pub fn is_new(&self) -> bool {
         get_u16(self.bytes, at::UPPER) == 0
     }
 
     /// How many line pointers there are.
-    #[inline(always)]
+    #[inline]
     pub fn lines(&self) -> Line {
         self.lines
     }
 
     /// No row starts before this.
-    #[inline(always)]
+    #[inline]
     pub fn upper(&self) -> usize {
         usize::from(self.upper)
     }
 
     /// The free bytes between the line pointers and the rows.
-    #[inline(always)]
+    #[inline]
     pub fn gap(&self) -> usize {
         self.upper() - PAGE_HEADER_SIZE - usize::from(self.lines) * LINE_SIZE
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has(&self, flag: Flag) -> bool {
         has_flag(self.bytes, flag)
     }
 
     /// A hint: the oldest transaction whose end may leave something to prune.
-    #[inline(always)]
+    #[inline]
     pub fn prune_xid(&self) -> Xid {
         Xid(get_u32(self.bytes, at::PRUNE_XID))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn digest(&self) -> u16 {
         if self.end() == SPECIAL { get_u16(self.bytes, at::DIGEST) } else { 0 }
     }
 
     /// A hint: the first line pointer that may be free.
-    #[inline(always)]
+    #[inline]
     pub fn insert_hint(&self) -> Line {
         if self.end() == SPECIAL { get_u16(self.bytes, at::INSERT_HINT) } else { 1 }
     }
@@ -320,13 +330,13 @@ impl<'a> Page<'a> {
         if self.end() == SPECIAL { self.bytes[at::LOCAL_FLAGS] } else { 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_repaired(&self) -> bool {
         self.local_flags() & REPAIRED != 0
     }
 
     /// A line past the end is unused: vacuum shortens the array.
-    #[inline(always)]
+    #[inline]
     pub fn pointer(&self, line: Line) -> Pointer {
         if line == 0 || line > self.lines {
             return Pointer::Unused;
@@ -350,7 +360,7 @@ impl<'a> Page<'a> {
         Err(Damage::Pointer(line))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Result<Stored<'a>, Damage>> + use<'a> {
         Rows { page: *self, line: 0 }
     }

@@ -34,7 +34,7 @@ impl Reserve {
     pub const NONE: Reserve = Reserve::Fillfactor(100);
 
     /// The bytes to leave free after inserting a row of `len` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn bytes(self, len: usize) -> usize {
         match self {
             Reserve::OneRow => DEFAULT_RESERVES.get(len.div_ceil(8)).map_or(0, |&bytes| bytes.into()),
@@ -43,7 +43,7 @@ impl Reserve {
     }
 
     /// The free bytes that a page needs to take an insert of `len` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn needed(self, len: usize) -> usize {
         (aligned(len) + self.bytes(len)).min(NEARLY_EMPTY.max(aligned(len)))
     }
@@ -99,7 +99,7 @@ pub struct Run {
 }
 
 impl Run {
-    #[inline(always)]
+    #[inline]
     pub fn places(self) -> impl ExactSizeIterator<Item = Place> + DoubleEndedIterator {
         (0..self.count).map(move |index| Place {
             line: self.line + index as Line,
@@ -153,7 +153,7 @@ impl Space {
         Ok(space)
     }
 
-    #[inline(always)]
+    #[inline]
     fn seek_line(&mut self, page: &Page<'_>, first: Line) {
         self.next_line = first.min(self.lines + 1);
         while self.next_line <= self.lines && page.pointer(self.next_line) != Pointer::Unused {
@@ -196,7 +196,7 @@ impl Space {
     }
 
     /// The room between the line pointers, the next row's included, and the rows.
-    #[inline(always)]
+    #[inline]
     fn gap(&self) -> Option<usize> {
         let lines = self.lines.max(self.next_line);
         let lower = PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE;
@@ -213,7 +213,7 @@ impl Space {
     }
 
     /// All the bytes that rows could use.
-    #[inline(always)]
+    #[inline]
     pub fn total(&self) -> usize {
         self.gap().map_or(0, |gap| gap + self.hole_bytes)
     }
@@ -224,14 +224,14 @@ impl Space {
         self.gap().map_or(0, |gap| hole.max(gap / 8 * 8))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fits(&self, len: usize) -> bool {
         let size = aligned(len);
         self.gap().is_some_and(|gap| gap >= size || self.holes.iter().rev().any(|hole| hole.holds(size)))
     }
 
     /// Whether an insert of `len` bytes fits and leaves the reserve.
-    #[inline(always)]
+    #[inline]
     pub fn admits(&self, len: usize, reserve: Reserve) -> bool {
         self.total() >= reserve.needed(len) && self.fits(len)
     }
@@ -248,7 +248,7 @@ impl Space {
     }
 
     /// Whether the gap alone holds the row and any default reserve that it could ask for.
-    #[inline(always)]
+    #[inline]
     fn is_ample(&self, len: usize) -> bool {
         self.gap().is_some_and(|gap| gap >= 3 * aligned(len) + usize::from(MAX_LINES / 2 + 1) * LINE_SIZE)
     }
@@ -263,7 +263,7 @@ impl Space {
         self.longest_version(page, len)
     }
 
-    #[inline(always)]
+    #[inline]
     fn longest_version(&self, page: &Page<'_>, len: usize) -> usize {
         page.longest_row_len().max(self.largest_taken).clamp(len, 2 * len)
     }
@@ -288,7 +288,7 @@ impl Space {
     /// Whether the page should be pruned as soon as it can be, now that an update has taken `line` and changed a
     /// row's length from `before` to `len`. Each pruning costs a record, so a page with one dead version and room
     /// for the next is left alone.
-    #[inline(always)]
+    #[inline]
     pub fn is_crowded(&self, page: &Page<'_>, line: Line, [before, len]: [usize; 2]) -> bool {
         let next = self.next_version_len(page, len);
         // Below the reserve, the next version would take the bytes that are kept for line pointers.
@@ -364,7 +364,7 @@ impl Space {
 }
 
 impl Hole {
-    #[inline(always)]
+    #[inline]
     fn holds(self, size: usize) -> bool {
         usize::from(self.len) >= size
     }

@@ -50,7 +50,7 @@ pub mod info2 {
 }
 
 /// Rounds a size up to the alignment of rows.
-#[inline(always)]
+#[inline]
 pub const fn aligned(size: usize) -> usize {
     (size + 7) & !7
 }
@@ -85,7 +85,7 @@ impl Header {
     }
 
     /// This header in front of a body that `other` describes.
-    #[inline(always)]
+    #[inline]
     pub fn reshaped(self, other: &Header) -> Header {
         Header {
             infomask: self.infomask & !info::SHAPE | other.infomask & info::SHAPE,
@@ -97,14 +97,18 @@ impl Header {
 
     #[inline(always)]
     pub fn from_bytes(b: &[u8; HEADER_SIZE]) -> Header {
-        let word = |at: usize| u32::from_le_bytes([b[at], b[at + 1], b[at + 2], b[at + 3]]);
+        #[inline]
+        fn field<const N: usize>(b: &[u8; HEADER_SIZE], at: usize) -> [u8; N] {
+            b[at..].as_chunks().0[0]
+        }
+        let word = |at: usize| u32::from_le_bytes(field(b, at));
         Header {
             raw_xmin: Xid(word(0)),
             raw_xmax: word(4),
             command: word(8),
-            ctid: Tid::from_bytes([b[12], b[13], b[14], b[15], b[16], b[17]]),
-            infomask2: u16::from_le_bytes([b[18], b[19]]),
-            infomask: u16::from_le_bytes([b[20], b[21]]),
+            ctid: Tid::from_bytes(field(b, 12)),
+            infomask2: u16::from_le_bytes(field(b, 18)),
+            infomask: u16::from_le_bytes(field(b, 20)),
             data_at: b[22],
         }
     }
@@ -120,17 +124,17 @@ impl Header {
         b[22] = self.data_at;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has(&self, bits: u16) -> bool {
         self.infomask & bits != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn columns(&self) -> u16 {
         self.infomask2 & info2::COLUMNS
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_frozen(&self) -> bool {
         self.infomask & info::FROZEN == info::FROZEN
     }
@@ -142,13 +146,13 @@ impl Header {
         self.infomask & !info::HINTS | frozen | if self.raw_xmax == 0 { info::XMAX_INVALID } else { 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn xmin(&self) -> Xid {
         if self.is_frozen() { Xid::FROZEN } else { self.raw_xmin }
     }
 
     /// Whether indexes reach this version only through an earlier one on its page.
-    #[inline(always)]
+    #[inline]
     pub fn is_heap_only(&self) -> bool {
         self.infomask2 & info2::HEAP_ONLY != 0
     }
@@ -159,7 +163,7 @@ impl Header {
     }
 
     /// Whether the next version is heap-only, unless its transaction is known to have failed.
-    #[inline(always)]
+    #[inline]
     pub fn is_hot_updated(&self) -> bool {
         self.infomask2 & info2::HOT_UPDATED != 0
             && !self.has(info::XMAX_INVALID)
@@ -167,18 +171,18 @@ impl Header {
     }
 
     /// Whether xmax may name a transaction that deleted or updated the row.
-    #[inline(always)]
+    #[inline]
     pub fn may_be_deleted(&self) -> bool {
         !self.has(info::XMAX_INVALID | info::LOCK_ONLY) && self.raw_xmax != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn multi(&self) -> Option<MultiId> {
         self.has(info::XMAX_IS_MULTI).then_some(MultiId(self.raw_xmax))
     }
 
     /// Who holds the row, leaving hints aside.
-    #[inline(always)]
+    #[inline]
     pub fn xmax(&self) -> Xmax {
         Xmax {
             raw: self.raw_xmax,
@@ -187,7 +191,7 @@ impl Header {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_xmax(&mut self, xmax: Xmax) {
         self.raw_xmax = xmax.raw;
         let invalid = if xmax.raw == 0 { info::XMAX_INVALID } else { 0 };
@@ -195,12 +199,12 @@ impl Header {
         self.set_flag2(info2::KEYS_UPDATED, xmax.keys_updated);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_flag2(&mut self, bit: u16, on: bool) {
         self.infomask2 = if on { self.infomask2 | bit } else { self.infomask2 & !bit };
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_command(&mut self, command: Command) {
         self.command = command.id;
         self.infomask = self.infomask & !info::COMBO_CID | if command.combo { info::COMBO_CID } else { 0 };
@@ -229,18 +233,18 @@ impl Xmax {
     pub const BITS: u16 = info::XMAX & !(info::XMAX_COMMITTED | info::XMAX_INVALID);
 
     /// A lone transaction that updates or deletes the row.
-    #[inline(always)]
+    #[inline]
     pub fn writer(xid: Xid, keys_updated: bool) -> Xmax {
         Xmax { raw: xid.0, bits: 0, keys_updated }
     }
 
     /// A lone transaction with the weakest lock.
-    #[inline(always)]
+    #[inline]
     pub fn key_sharer(xid: Xid) -> Xmax {
         Xmax { raw: xid.0, bits: info::KEY_SHARE_LOCK | info::LOCK_ONLY, keys_updated: false }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_lock_only(self) -> bool {
         self.bits & info::LOCK_ONLY != 0
     }
@@ -261,17 +265,17 @@ impl<'a> Row<'a> {
         (data_at > HEADER_SIZE && data_at <= bytes.len()).then_some(Row { head, bytes })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn header(&self) -> Header {
         Header::from_bytes(self.head)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn body(&self) -> &'a [u8] {
         &self.bytes[HEADER_SIZE..]
     }

@@ -35,23 +35,23 @@ type Applied = Result<(), RecordError>;
 /// leaves its page has the `old` one, and [`end_old_version`] changes that.
 #[inline(always)]
 pub fn apply(record: &Record<'_>, origin: Origin, page: &mut Editor<'_>, old: Option<&PageBytes>) -> Applied {
-    match record {
-        Record::Insert(insert) => apply_insert(insert, origin, page),
+    match *record {
+        Record::Insert(insert) => apply_insert(&insert, origin, page),
         Record::Update(update) => {
-            add_new_version(update, origin, page, old)?;
-            if old.is_none() { end_old_version(update, origin, page) } else { Ok(()) }
+            add_new_version(&update, origin, page, old)?;
+            if old.is_none() { end_old_version(&update, origin, page) } else { Ok(()) }
         }
         Record::Delete(mark) => {
             page.page.expect_pruning(origin.xid);
-            apply_mark(mark, Some(origin.unlogged.deleting), page, origin.block)
+            apply_mark(&mark, Some(origin.unlogged.deleting), page, origin.block)
         }
-        Record::Lock(mark) => apply_mark(mark, None, page, origin.block),
-        Record::Confirm(settle) => apply_settle(settle, false, page, origin.block),
+        Record::Lock(mark) => apply_mark(&mark, None, page, origin.block),
+        Record::Confirm(settle) => apply_settle(&settle, false, page, origin.block),
         Record::Abandon(settle) => {
             page.page.expect_pruning(origin.xid);
-            apply_settle(settle, true, page, origin.block)
+            apply_settle(&settle, true, page, origin.block)
         }
-        Record::Cleanup(cleanup) => apply_cleanup(cleanup, page, origin.block),
+        Record::Cleanup(cleanup) => apply_cleanup(&cleanup, page, origin.block),
         Record::Restate(restate) => {
             let start =
                 Some(restate.offset.get() + HEADER_SIZE).filter(|_| restate.offset.get() > PAGE_HEADER_SIZE);
@@ -68,7 +68,7 @@ fn edit_header(page: &mut Editor<'_>, offset: Offset, edit: impl FnOnce(&mut Hea
     page.edit_header(offset, edit).ok_or(RecordError::OutOfBounds)
 }
 
-#[inline(always)]
+#[inline]
 fn body_range(row: &NewRow<'_>) -> std::ops::Range<usize> {
     row.offset.get() + HEADER_SIZE..row.offset.get() + row.len
 }
@@ -89,8 +89,9 @@ fn apply_insert(insert: &Insert<'_>, origin: Origin, page: &mut Editor<'_>) -> A
         let row = row?;
         reach.add(page, &row, insert.header(&row, xid, block), unlogged)?;
         if !rows.is_empty() {
-            (rows, reach) =
-                add_alike(page, rows, &row, insert.header(&row.plain(), xid, block), unlogged, reach)?;
+            let plain = row.plain();
+            let header = insert.header(&plain, xid, block);
+            (rows, reach) = add_alike(page, rows, &plain, header, unlogged, reach)?;
         }
     }
     let Reach { last_line, lowest } = reach;
@@ -168,12 +169,17 @@ fn add_new_version(
 #[inline(always)]
 pub fn end_old_version(update: &Update<'_>, origin: Origin, page: &mut Editor<'_>) -> Applied {
     page.page.expect_pruning(origin.xid);
-    edit_header(page, update.old_offset, |header| {
-        header.set_xmax(update.old_xmax(origin.xid));
-        header.set_command(origin.unlogged.deleting);
-        header.set_flag2(info2::HOT_UPDATED, update.heap_only);
-        header.ctid = Tid { block: origin.block, line: update.new.line };
-    })
+    edit_header(
+        page,
+        update.old_offset,
+        #[inline(always)]
+        |header| {
+            header.set_xmax(update.old_xmax(origin.xid));
+            header.set_command(origin.unlogged.deleting);
+            header.set_flag2(info2::HOT_UPDATED, update.heap_only);
+            header.ctid = Tid { block: origin.block, line: update.new.line };
+        },
+    )
 }
 
 /// The old body's length is not logged: the source runs on to the new row or the end of the rows.

@@ -7,11 +7,12 @@ use crate::ids::{Block, Lsn, Xid};
 use crate::mvcc::fresh::Epoch;
 use crate::page::map::{self, MapChange};
 use crate::page::{self, Editor, Form, PageBytes, PageMut};
+use crate::word;
 
 /// The write-ahead log, as a backend in a critical section sees it.
 pub trait Log<B> {
     /// Appends a record, and returns where it ends. `logical` is its main data.
-    fn insert(&mut self, kind: Kind, info: u8, blocks: &[Option<BlockRef<'_, B>>], logical: &[u8]) -> Lsn;
+    fn insert(&mut self, kind: Kind, info: u8, blocks: &Blocks<'_, B>, logical: &[u8]) -> Lsn;
     /// That of the latest checkpoint to have begun.
     fn redo_pointer(&mut self) -> Lsn;
 }
@@ -35,6 +36,8 @@ pub struct BlockRef<'a, B> {
     pub has_gap: bool,
     pub data: [&'a [u8]; 2],
 }
+
+pub type Blocks<'a, B> = [Option<BlockRef<'a, B>>; 4];
 
 /// What holds for a table and its server.
 #[derive(Clone, Copy, Debug, Default)]
@@ -103,7 +106,7 @@ impl<'a> Change<'a> {
     #[inline(always)]
     pub fn check(&'a self, xid: Xid, conditions: Conditions) -> Result<Checked<'a>, RecordError> {
         let record = Record::decode(self.kind, self.payload)?;
-        let copies = match &record {
+        let copies = match record {
             Record::Update(update) => update.uses_old && !update.borrowed,
             Record::Cleanup(cleanup) => cleanup.moves().try_fold(false, |copies, moved| {
                 moved.map(|moved| copies || matches!(moved, Moved::Copied { .. }))
@@ -154,7 +157,7 @@ impl Checked<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_overtaken<B>(&self, log: &mut impl Log<B>) -> bool {
         !self.change.epoch.covers(log.redo_pointer())
     }
@@ -188,19 +191,23 @@ impl Checked<'_> {
             applied.digests[1] = page.finish();
         }
         if maps[0].is_some() {
-            applied.map_changes = change_maps(change, [Some(origin.block), old.as_ref().map(B::block)], maps);
+            // Lending a part of `pages` to a call would keep all of it out of registers.
+            let (mut taken, blocks) =
+                (std::mem::take(maps), [Some(origin.block), old.as_ref().map(B::block)]);
+            applied.map_changes = change_maps(change.maps, blocks, &mut taken);
+            *maps = taken;
         }
         Ok(applied)
     }
 
     /// R5: no image, unless the page has no digest to prove its repair with.
-    #[inline]
+    #[inline(always)]
     fn image_for(&self, digest: Option<u16>) -> Image {
         if self.conditions.page_images || digest.is_none() { Image::AfterCheckpoint } else { Image::Never }
     }
 
     /// R8: without checksums nothing would show a damaged map page, so setting bits logs heap's image.
-    #[inline]
+    #[inline(always)]
     fn image_for_maps(&self) -> Image {
         let Conditions { page_images, checksums, .. } = self.conditions;
         let sets = self.change.maps[0].is_some_and(MapChange::sets_bits);
@@ -216,70 +223,82 @@ impl Checked<'_> {
             () => self.image_for(digest),
         };
         let (info, tail, tail_len) = kind.envelope(digest);
+        let mut room = [0; JOINED_SIZE];
+        let data = joined(payload, &tail, tail_len, &mut room);
         let old_data = old_digest.map(u16::to_le_bytes);
-        let map = |at: usize| {
-            let (buffer, (changes, count)) = (pages.maps[at].as_ref()?, &applied.map_changes[at]);
-            Some(BlockRef {
-                buffer,
-                image: self.image_for_maps(),
-                has_gap: false,
-                data: [&changes[..*count], &[]],
-            })
-        };
+        let map_image = self.image_for_maps();
         const { assert!(matches!((block::MAIN, block::OLD, block::MAPS), (0, 1, [2, 3]))) };
         let blocks = [
-            Some(BlockRef { buffer: &pages.main, image, has_gap: true, data: [payload, &tail[..tail_len]] }),
+            Some(BlockRef { buffer: &pages.main, image, has_gap: true, data }),
             pages.old.as_ref().map(|buffer| BlockRef {
                 buffer,
                 image: self.image_for(old_digest),
                 has_gap: true,
                 data: [old_data.as_ref().map_or(&[], |data| data), &[]],
             }),
-            map(0),
-            map(1),
+            map_block(&pages.maps[0], &applied.map_changes[0], map_image),
+            map_block(&pages.maps[1], &applied.map_changes[1], map_image),
         ];
         let end = log.insert(kind, info, &blocks, logical);
         let stamp = |buffer: &mut B| PageMut(buffer.bytes_mut()).set_lsn(end);
         stamp(&mut pages.main);
         pages.old.as_mut().map(stamp);
-        pages.maps.iter_mut().flatten().for_each(stamp);
+        pages.maps[0].as_mut().map(stamp);
+        pages.maps[1].as_mut().map(stamp);
     }
 
     /// A checkpoint began after a source was found fresh, so a replay may start between the source's
     /// record and the one that reads it. This record puts right whatever that one then makes: after a
     /// delta it has the new row's body, and after a move, the page.
-    #[cold]
+    #[inline(always)]
     fn restate<B: Buffer>(&self, log: &mut impl Log<B>, main: &mut B) {
-        let mut insert = |kind: Kind, image, data: [&[u8]; 2]| {
-            log.insert(
-                kind,
-                kind.info(),
-                &[Some(BlockRef { buffer: &*main, image, has_gap: true, data })],
-                &[],
-            )
-        };
-        let end = if let Record::Update(update) = self.record {
-            let (place, body) = Restate { offset: update.new.offset, body: self.change.body }.parts();
+        let place;
+        let (kind, image, data) = if let Record::Update(update) = self.record {
             let image = if self.conditions.page_images { Image::AfterCheckpoint } else { Image::Never };
-            insert(Kind::Restate, image, [&place, body])
+            place = Restate { offset: update.new.offset, body: self.change.body }.parts().0;
+            (Kind::Restate, image, [&place[..], self.change.body])
         } else {
-            insert(Kind::Image, Image::Always, [&[]; 2])
+            (Kind::Image, Image::Always, [&[][..]; 2])
         };
+        let block = BlockRef { buffer: &*main, image, has_gap: true, data };
+        let end = log.insert(kind, kind.info(), &[Some(block), None, None, None], &[]);
         PageMut(main.bytes_mut()).set_lsn(end);
     }
+}
+
+#[inline(always)]
+fn map_block<'a, B>(
+    buffer: &'a Option<B>,
+    changes: &'a ([u8; 2], usize),
+    image: Image,
+) -> Option<BlockRef<'a, B>> {
+    Some(BlockRef { buffer: buffer.as_ref()?, image, has_gap: false, data: [&changes.0[..changes.1], &[]] })
+}
+
+/// Copying this many bytes costs less than the log's handling of one more part.
+const JOINED_SIZE: usize = 128;
+
+/// A payload and the first `len` bytes of `tail`, as one part if they fit in `room`.
+#[inline(always)]
+fn joined<'a>(payload: &'a [u8], tail: &'a [u8; 2], len: usize, room: &'a mut [u8]) -> [&'a [u8]; 2] {
+    let Some(whole) = room.get_mut(..payload.len() + tail.len()) else { return [payload, &tail[..len]] };
+    let (front, back) = whole.split_at_mut(payload.len());
+    word::copy(payload, front);
+    back.copy_from_slice(tail);
+    [&whole[..payload.len() + len], &[]]
 }
 
 /// `blocks` are the main page and the old one.
 #[inline(never)]
 fn change_maps<B: Buffer>(
-    change: &Change<'_>,
+    changes: [Option<MapChange>; 2],
     blocks: [Option<Block>; 2],
     maps: &mut [Option<B>; 2],
 ) -> [([u8; 2], usize); 2] {
     maps.each_mut().map(|buffer| {
         let (mut bytes, mut count) = ([0; 2], 0);
         for (at, block) in blocks.into_iter().enumerate() {
-            if let (Some(buffer), Some(block), Some(change)) = (buffer.as_mut(), block, change.maps[at])
+            if let (Some(buffer), Some(block), Some(change)) = (buffer.as_mut(), block, changes[at])
                 && map::map_block(block) == buffer.block()
             {
                 buffer.mark_dirty();

@@ -14,20 +14,14 @@ use wal_delta_storage::page::space::Space;
 use wal_delta_storage::page::{self, Page, PageBytes};
 use wal_delta_storage::row::{HEADER_SIZE, Xmax};
 use wal_delta_storage::wal::record::{Basis, Kind, UpdatePlan};
-use wal_delta_storage::wal::write::{BlockRef, Change, Conditions, Image, Log, Pages};
+use wal_delta_storage::wal::write::{Blocks, Change, Conditions, Image, Log, Pages};
 
 const XID: Xid = Xid(12);
 /// The redo pointer of a checkpoint that is complete.
 const REDO: Lsn = 2;
 
 impl<'p> Log<Locked<&'p mut PageBytes>> for Vec<Entry> {
-    fn insert(
-        &mut self,
-        _: Kind,
-        info: u8,
-        blocks: &[Option<BlockRef<'_, Locked<&'p mut PageBytes>>>],
-        _: &[u8],
-    ) -> Lsn {
+    fn insert(&mut self, _: Kind, info: u8, blocks: &Blocks<'_, Locked<&'p mut PageBytes>>, _: &[u8]) -> Lsn {
         let blocks = std::array::from_fn(|id| {
             let block = blocks.get(id)?.as_ref()?;
             Some(Named::of(block, block.image == Image::Always))

@@ -9,7 +9,7 @@ use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::page::{self, Form, PageBytes, map};
 use wal_delta_storage::wal::Buffer;
 use wal_delta_storage::wal::record::Kind;
-use wal_delta_storage::wal::write::{BlockRef, Change, Conditions, Image, Log, Pages};
+use wal_delta_storage::wal::write::{BlockRef, Blocks, Change, Conditions, Image, Log, Pages};
 
 struct Backend<'a, 's> {
     server: &'a mut Server<'s>,
@@ -22,7 +22,7 @@ impl<'p> Log<Locked<&'p mut PageBytes>> for Backend<'_, '_> {
         &mut self,
         kind: Kind,
         info: u8,
-        blocks: &[Option<BlockRef<'_, Locked<&'p mut PageBytes>>>],
+        blocks: &Blocks<'_, Locked<&'p mut PageBytes>>,
         _: &[u8],
     ) -> Lsn {
         let server = &mut *self.server;

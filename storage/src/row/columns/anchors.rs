@@ -5,19 +5,19 @@ use crate::delta::Anchor;
 use crate::row::{HEADER_SIZE, Row, info};
 
 /// The null bitmap with its padding, or nothing.
-#[inline(always)]
+#[inline]
 fn bitmap(row: Row<'_>) -> &[u8] {
     let header = row.header();
     if header.has(info::HAS_NULL) { &row.bytes()[HEADER_SIZE..header.data_at.into()] } else { &[] }
 }
 
-#[inline(always)]
+#[inline]
 fn have_same_nulls(old: Row<'_>, new: Row<'_>) -> bool {
     !old.header().has(info::HAS_NULL) && !new.header().has(info::HAS_NULL) || bitmap(old) == bitmap(new)
 }
 
 /// Whether [`anchors`] is worth its walk. Columns seldom move unless the length or the nulls change.
-#[inline(always)]
+#[inline]
 pub fn may_have_moved(old: Row<'_>, new: Row<'_>) -> bool {
     old.bytes().len() != new.bytes().len() || !have_same_nulls(old, new)
 }

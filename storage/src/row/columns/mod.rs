@@ -20,7 +20,7 @@ pub struct Layout {
 
 impl Layout {
     /// The first place from `at` on that has the column's alignment.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn padded(self, at: usize) -> usize {
         let mask = usize::from(self.align.wrapping_sub(1) % 8);
         (at + mask) & !mask
@@ -72,7 +72,7 @@ impl<'a> Cursor<'a> {
         found.map_or(Column::Malformed, Column::At)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_null(&self, index: usize) -> bool {
         self.nulls.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 0)
     }

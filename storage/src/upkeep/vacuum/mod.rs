@@ -76,7 +76,7 @@ pub enum FalseMark {
     OnPage,
 }
 
-#[inline(always)]
+#[inline]
 fn header_of(page: Page<'_>, survivor: &Survivor) -> Result<Header, Damage> {
     Ok(page.row(survivor.line)?.ok_or(Damage::Pointer(survivor.line))?.row.header())
 }

@@ -19,26 +19,27 @@ impl<'a> Input<'a> {
         Ok(*head)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], RecordError> {
         self.0.split_off(..len).ok_or(RecordError::Length)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn u8(&mut self) -> Result<u8, RecordError> {
         self.array().map(u8::from_le_bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn u16(&mut self) -> Result<u16, RecordError> {
-        self.array().map(u16::from_le_bytes)
+        Ok(u16::from_le_bytes(self.take(2)?.as_chunks().0[0]))
+    }
+
+    #[inline]
+    pub fn u32(&mut self) -> Result<u32, RecordError> {
+        Ok(u32::from_le_bytes(self.take(4)?.as_chunks().0[0]))
     }
 
     #[inline(always)]
-    pub fn u32(&mut self) -> Result<u32, RecordError> {
-        self.array().map(u32::from_le_bytes)
-    }
-
     pub fn xmax(&mut self) -> Result<Xmax, RecordError> {
         let raw = self.u32()?;
         let mut flags = Bits(self.u8()?.into());
@@ -47,7 +48,7 @@ impl<'a> Input<'a> {
         flags.finish(Xmax { raw, bits, keys_updated })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn finish<T>(self, value: T) -> Result<T, RecordError> {
         if self.0.is_empty() { Ok(value) } else { Err(RecordError::Length) }
     }
@@ -92,12 +93,12 @@ impl Bits {
         value
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn flag(&mut self) -> bool {
         self.take(1) != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn line(&mut self) -> Result<Line, RecordError> {
         checked_line(self.take(LINE_BITS))
     }
@@ -110,13 +111,13 @@ impl Bits {
     }
 
     /// The bits left over are for later formats, which this library must not half understand.
-    #[inline(always)]
+    #[inline]
     pub fn finish<T>(self, value: T) -> Result<T, RecordError> {
         if self.0 == 0 { Ok(value) } else { Err(RecordError::UnknownFlag) }
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn checked_line(line: u32) -> Result<Line, RecordError> {
     if (1..=u32::from(MAX_LINES)).contains(&line) { Ok(line as Line) } else { Err(RecordError::OutOfBounds) }
 }
@@ -129,12 +130,12 @@ pub struct Pack {
 }
 
 impl Pack {
-    #[inline(always)]
+    #[inline]
     pub fn field(self, value: u32, width: u32) -> Pack {
         Pack { word: self.word | value << self.used, used: self.used + width }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn flag(self, on: bool) -> Pack {
         self.field(u32::from(on), 1)
     }
@@ -145,22 +146,22 @@ impl Pack {
         self.flag(true)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn line(self, line: Line) -> Pack {
         self.field(u32::from(line), LINE_BITS)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn u8(self) -> u8 {
         self.word as u8
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn u16(self) -> [u8; 2] {
         (self.word as u16).to_le_bytes()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn u32(self) -> [u8; 4] {
         self.word.to_le_bytes()
     }

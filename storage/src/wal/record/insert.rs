@@ -25,7 +25,7 @@ pub struct InsertFlags {
 }
 
 impl InsertFlags {
-    #[inline(always)]
+    #[inline]
     fn implied(self, xid: Xid, block: Block) -> Implied {
         Implied { xid, block, infomask: if self.frozen { info::FROZEN } else { 0 }, infomask2: 0 }
     }
@@ -57,7 +57,7 @@ impl<'a> Insert<'a> {
         bits.version().finish(Insert { flags, last_line, lowest, rows: input })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn rows(&self) -> Rows<'a> {
         Rows(self.rows)
     }
@@ -83,13 +83,13 @@ impl<'a> Iterator for Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.0.is_empty()
     }
 
     /// The next row, if it is sound, has its body as it is, and has the header that `other` implies.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn next_like(&mut self, other: &NewRow<'_>) -> Option<NewRow<'a>> {
         let mut rest = self.0;
         NewRow::decode_like(&mut rest, other).inspect(|_| self.0 = rest)

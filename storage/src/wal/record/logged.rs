@@ -27,7 +27,12 @@ impl Kind {
 
     #[inline]
     pub fn info(self) -> u8 {
-        RENUMBERED.iter().find(|entry| entry.1 == self).map_or(self as u8, |entry| entry.0) << 4
+        let number = match self {
+            Kind::Update => RENUMBERED[0].0,
+            Kind::Delta => RENUMBERED[1].0,
+            _ => self as u8,
+        };
+        number << 4
     }
 
     /// The info byte, and the bytes after the payload with their count. A page without a digest is in heap form.

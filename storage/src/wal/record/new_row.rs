@@ -120,7 +120,7 @@ impl<'a> NewRow<'a> {
     }
 
     /// The row with the header that its record implies.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn plain(self) -> Self {
         NewRow { extra: Extra::None, ..self }
     }
@@ -164,29 +164,32 @@ pub(super) fn decode_place(input: &mut Input<'_>) -> Result<(Line, Offset, usize
 }
 
 /// The flags for a delta and for an [`Extra`] come next.
-#[inline(always)]
+#[inline]
 fn form(columns: u16, shape: u16) -> Pack {
     Pack::default().field(columns.into(), COLUMN_BITS).field(shape.into(), SHAPE_BITS)
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn place_word(line: Line, offset: Offset, len: usize) -> [u8; 4] {
     Pack::default().line(line).field(offset.units(), Offset::BITS).field(len as u32, LEN_BITS).u32()
 }
 
-#[inline(always)]
+#[inline]
 fn head(line: Line, offset: Offset, len: usize, form: Pack) -> [u8; RAW_HEAD] {
-    let ([a, b, c, d], [low, high]) = (place_word(line, offset, len), form.u16());
-    [a, b, c, d, low, high]
+    let mut head = [0; RAW_HEAD];
+    head[..4].copy_from_slice(&place_word(line, offset, len));
+    head[4..].copy_from_slice(&form.u16());
+    head
 }
 
 /// All that comes before the raw body of a row that has the header which its record implies.
-#[inline(always)]
+#[inline]
 pub(super) fn raw_head(place: Place, header: &Header, len: usize) -> [u8; RAW_HEAD] {
     head(place.line, place.offset, len, form(header.columns(), header.infomask & info::SHAPE))
 }
 
 impl Extra {
+    #[inline(always)]
     fn decode(input: &mut Input<'_>) -> Result<Extra, RecordError> {
         match input.u8()? {
             0 => Ok(Extra::OwnLock),
@@ -202,8 +205,11 @@ impl Extra {
         }
     }
 
+    /// `given` is as [`Draft::header`].
     #[inline(always)]
-    fn between(mut implied: Header, wanted: &Header) -> Extra {
+    fn of(given: Header, mut implied: Header) -> Extra {
+        let ctid = if given.ctid == Tid::INVALID { implied.ctid } else { given.ctid };
+        let wanted = &Header { command: 0, ctid, ..given };
         if implied == *wanted {
             return Extra::None;
         }
@@ -269,9 +275,12 @@ impl Draft<'_> {
             #[inline(always)]
             |out| {
                 Encoder::may_gain(self.source, self.body)
-                    && self.if_shorter(last, out, |out| {
-                        encoder.encode(self.source, self.body, self.anchors, out)
-                    })
+                    && self.if_shorter(
+                        last,
+                        out,
+                        #[inline(always)]
+                        |out| encoder.encode(self.source, self.body, self.anchors, out),
+                    )
             },
         )
     }
@@ -293,13 +302,9 @@ impl Draft<'_> {
     ) -> bool {
         let line = self.line;
         let (columns, shape) = (self.header.infomask2 & info2::COLUMNS, self.header.infomask & info::SHAPE);
-        let extra = || {
-            let usual = implied.header(line, columns, shape);
-            let ctid = if self.header.ctid == Tid::INVALID { usual.ctid } else { self.header.ctid };
-            Extra::between(usual, &Header { command: 0, ctid, ..self.header })
-        };
-        debug_assert!(!self.usual || extra() == Extra::None);
-        let extra = if self.usual { Extra::None } else { extra() };
+        let usual = implied.header(line, columns, shape);
+        debug_assert!(!self.usual || Extra::of(self.header, usual) == Extra::None);
+        let extra = if self.usual { Extra::None } else { Extra::of(self.header, usual) };
 
         let form = |is_delta| form(columns, shape).flag(is_delta).flag(!matches!(extra, Extra::None));
         out.extend_from_slice(&head(line, self.offset, HEADER_SIZE + self.body.len(), form(false)));

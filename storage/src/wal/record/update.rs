@@ -10,7 +10,7 @@ use crate::page::space::Place;
 use crate::page::{Form, Stored};
 use crate::row::{HEADER_SIZE, Header, Xmax, aligned, info, info2};
 
-#[inline(always)]
+#[inline]
 fn implied(xid: Xid, block: Block, heap_only: bool, borrowed: bool) -> Implied {
     let infomask2 = if heap_only { info2::HEAP_ONLY } else { 0 } | if borrowed { info2::BORROWED } else { 0 };
     Implied { xid, block, infomask: info::UPDATED, infomask2 }
@@ -63,7 +63,7 @@ impl<'a> Update<'a> {
     }
 
     /// The old version's xmax, given the record's transaction.
-    #[inline(always)]
+    #[inline]
     pub fn old_xmax(&self, xid: Xid) -> Xmax {
         self.shared_xmax.unwrap_or(Xmax::writer(xid, self.keys_updated))
     }
@@ -146,29 +146,27 @@ impl UpdatePlan<'_> {
     pub fn encode(&self, encoder: &mut Encoder, out: &mut Vec<u8>) -> Kind {
         debug_assert!(!self.decoded || self.basis == Basis::Nothing);
         let source = if self.basis == Basis::Fresh { self.old.row.body() } else { &[] };
-        let kind = self.encode_from(source, false, encoder, out);
-        match self.basis {
-            Basis::Lent { recent } => self.borrow_if_cheaper(recent, encoder, out),
-            _ => kind,
+        let mut is_delta = self.encode_from(source, false, encoder, out);
+        if let Basis::Lent { recent } = self.basis {
+            is_delta = Self::borrow_if_cheaper(*self, recent, encoder, out);
         }
+        if is_delta { Kind::Delta } else { Kind::Update }
     }
 
-    /// `out` has the update with its row whole.
+    /// `out` has the update with its row whole. Returns whether it has a delta instead.
     #[inline(never)]
-    fn borrow_if_cheaper(&self, recent: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> Kind {
+    fn borrow_if_cheaper(self, recent: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let source = self.old.row.body();
         let lot = recent.then_some(self.xid.0 ^ u32::from(self.old.line) << 16);
         if cost_of_folding(source, self.body, out.len(), lot).is_none() {
-            return Kind::Update;
+            return false;
         }
-        match self.encode_from(source, true, encoder, out) {
-            Kind::Delta => Kind::Delta,
-            _ => self.encode_from(&[], false, encoder, out),
-        }
+        self.encode_from(source, true, encoder, out) || self.encode_from(&[], false, encoder, out)
     }
 
+    /// Returns whether the body went as a delta from `source`.
     #[inline(always)]
-    fn encode_from(&self, source: &[u8], borrowed: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> Kind {
+    fn encode_from(&self, source: &[u8], borrowed: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         let implied = implied(self.xid, self.block, self.heap_only, borrowed);
         let mut header = Header::with_shape(self.header.columns(), self.header.infomask);
         let usual_data_at = std::mem::replace(&mut header.data_at, self.header.data_at);
@@ -189,8 +187,8 @@ impl UpdatePlan<'_> {
             has_xmax,
         ];
         out.clear();
-        out.extend(
-            flags
+        out.extend_from_slice(
+            &flags
                 .into_iter()
                 .fold(Pack::default().field(self.old.offset.units(), Offset::BITS), Pack::flag)
                 .u16(),
@@ -202,6 +200,6 @@ impl UpdatePlan<'_> {
         let (Place { line, offset, .. }, body, anchors) = (self.place, self.body, self.anchors);
         let is_delta =
             Draft { line, offset, header, usual, body, source, anchors }.encode(implied, true, encoder, out);
-        if is_delta && !source.is_empty() { Kind::Delta } else { Kind::Update }
+        is_delta && !source.is_empty()
     }
 }
