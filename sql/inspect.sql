@@ -17,7 +17,7 @@ CREATE VIEW records AS SELECT r FROM wal_delta_records(:'start') r
     WHERE (r #>> '{blocks,0,filenode}')::oid = pg_relation_filenode('t');
 SELECT r - '{lsn,end_lsn,xid,xmax,blocks}'::text[] AS record FROM records;
 SELECT category, name FROM wal_delta_stats
-    WHERE count > 0 AND name NOT IN ('cleanup', 'image', 'compacted', 'folded') AND stats_reset <= now();
+    WHERE count > 0 AND name NOT IN ('cleanup', 'image', 'compacted', 'folded', 'skeletons') AND stats_reset <= now();
 SELECT count = 2 AS twice, bytes >= (SELECT sum((r->'bytes')::int) FROM records WHERE r->>'kind' = 'delta') AS sized
     FROM wal_delta_stats WHERE name = 'delta';
 SELECT relation, access_method, estimated_bytes IS NOT NULL AS estimated,

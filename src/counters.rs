@@ -2,6 +2,7 @@
 
 use crate::pg::runtime::shared::{self, COUNTERS};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use storage::leaf;
 use storage::wal::record::Kind;
 
 /// Events, apart from the records of each kind.
@@ -24,6 +25,8 @@ pub enum Event {
     PageRepaired,
     /// Redo met a page that was missing.
     PageCreated,
+    /// A bare leaf needed its image after all.
+    LeafImaged,
     ToastPatch,
     /// An out-of-line value was assigned its own contents, and nothing was written.
     ToastUnchanged,
@@ -35,6 +38,8 @@ pub enum Event {
 pub enum Counter {
     Records(Kind),
     Bytes(Kind),
+    LeafRecords(leaf::Kind),
+    LeafBytes(leaf::Kind),
     Event(Event),
 }
 
@@ -46,6 +51,8 @@ impl Counter {
         match self {
             Counter::Records(kind) => 2 * kind as usize,
             Counter::Bytes(kind) => 2 * kind as usize + 1,
+            Counter::LeafRecords(kind) => 2 * kind as usize,
+            Counter::LeafBytes(kind) => 2 * kind as usize + 1,
             Counter::Event(event) => 2 * Self::KINDS + event as usize,
         }
     }

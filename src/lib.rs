@@ -13,6 +13,8 @@ mod settings;
 
 mod wal;
 
+mod index;
+
 mod table;
 
 mod toast;

@@ -1,6 +1,7 @@
 //! The callbacks that fetch a row by its address.
 
 use super::scans::{Kind, Scan};
+use crate::pg::btree::takeover;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::boundary;
 use crate::pg::runtime::memory::{hand_to_core, take_from_core};
@@ -8,6 +9,7 @@ use crate::pg::sys;
 use crate::pg::tuple::slot::{Slot, item_pointer, tid};
 use crate::pg::xact::snapshot::Snapshot;
 use crate::scan::fetch::{self, Fetched, IndexFetch};
+use crate::wal::standby;
 
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.index_fetch_begin = Some(begin);
@@ -36,6 +38,10 @@ unsafe fn snapshot_of<'a>(snapshot: sys::Snapshot) -> Snapshot<'a> {
 
 unsafe extern "C-unwind" fn begin(rel: sys::Relation) -> *mut sys::IndexFetchTableData {
     boundary(|| {
+        // SAFETY: the table is open.
+        takeover::before_reading(unsafe { Relation::from_raw(rel) });
+        // On a standby that opened too early, a leaf that is not yet proved must not pass for a damaged one.
+        standby::check_page_lsn(0);
         hand_to_core(Fetcher { base: sys::IndexFetchTableData { rel }, state: IndexFetch::default() })
             .as_ptr()
             .cast()

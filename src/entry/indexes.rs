@@ -3,6 +3,7 @@
 use super::scans::Scan;
 use crate::maintain::index_build::{self, BuildOptions};
 use crate::maintain::index_delete;
+use crate::pg::btree::takeover;
 use crate::pg::maintain::index_build::{Feed, IndexedAddresses, Sink};
 use crate::pg::maintain::index_delete::Inquiry;
 use crate::pg::relation::Relation;
@@ -66,6 +67,7 @@ unsafe extern "C-unwind" fn validate(
 ) {
     // SAFETY: core passes valid pointers, and has sorted the index's addresses.
     boundary(|| unsafe {
+        takeover::index(Relation::from_raw(index));
         let mut feed = Feed::new(Relation::from_raw(table), index, info, Sink::Insert);
         let scan = call!(table_beginscan_strat(table, snapshot, 0, ptr::null_mut(), true, false));
         let (snapshot, indexed) = (Scan::of(scan).snapshot(), IndexedAddresses::from_raw((*state).tuplesort));

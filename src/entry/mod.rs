@@ -8,6 +8,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function here is called by core, as `boundary` requires")]
 
 mod access_method;
+mod btree;
 mod chosen_pages;
 mod definitions;
 mod fetches;
@@ -58,6 +59,7 @@ unsafe extern "C-unwind" fn _PG_init() {
         settings::define();
         definitions::watch();
         heap_guards::install();
+        btree::prepare();
         if shared::is_being_preloaded() {
             shared::request();
             resource_manager::register();

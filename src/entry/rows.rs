@@ -1,5 +1,6 @@
 //! The callbacks that change and lock rows.
 
+use crate::pg::btree::takeover;
 use crate::pg::buffer::maps::Bulk;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::boundary;
@@ -24,6 +25,18 @@ pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.tuple_delete = Some(delete_row);
     routine.tuple_update = Some(update_row);
     routine.tuple_lock = Some(lock_row);
+}
+
+/// A table that is about to get a row, and its indexes an entry.
+///
+/// # Safety
+/// `relation` is open.
+#[inline]
+unsafe fn written<'a>(relation: sys::Relation) -> Relation<'a> {
+    // SAFETY: by the caller's promise.
+    let table = unsafe { Relation::from_raw(relation) };
+    takeover::before_writing(table);
+    table
 }
 
 /// # Safety
@@ -55,11 +68,7 @@ unsafe extern "C-unwind" fn insert_one(
 ) {
     // SAFETY: core passes valid pointers.
     boundary(|| unsafe {
-        insert::insert(
-            Relation::from_raw(relation),
-            Slot::from_raw(slot),
-            &insert_options(command, flags, bulk),
-        )
+        insert::insert(written(relation), Slot::from_raw(slot), &insert_options(command, flags, bulk))
     });
 }
 
@@ -74,7 +83,7 @@ unsafe extern "C-unwind" fn insert_speculative(
     // SAFETY: core passes valid pointers.
     boundary(|| unsafe {
         let options = InsertOptions { token: Some(token), ..insert_options(command, flags, bulk) };
-        insert::insert(Relation::from_raw(relation), Slot::from_raw(slot), &options);
+        insert::insert(written(relation), Slot::from_raw(slot), &options);
     });
 }
 
@@ -101,7 +110,7 @@ unsafe extern "C-unwind" fn insert_many(
     // SAFETY: core passes `count` distinct slots, and a reference to a `Slot` is such a pointer.
     boundary(|| unsafe {
         let slots = std::slice::from_raw_parts_mut(slots.cast::<&mut Slot>(), count as usize);
-        insert::insert_many(Relation::from_raw(relation), slots, &insert_options(command, flags, bulk));
+        insert::insert_many(written(relation), slots, &insert_options(command, flags, bulk));
     });
 }
 
@@ -170,13 +179,7 @@ unsafe extern "C-unwind" fn update_row(
     // SAFETY: core passes valid pointers.
     boundary(|| unsafe {
         let (mut mode, terms) = (LockMode::Exclusive, terms(command, crosscheck, wait));
-        let result = update::update(
-            Relation::from_raw(relation),
-            tid(*pointer),
-            Slot::from_raw(slot),
-            terms,
-            &mut mode,
-        );
+        let result = update::update(written(relation), tid(*pointer), Slot::from_raw(slot), terms, &mut mode);
         let wanted = result.unwrap_or(Reindex::None);
         *lock_mode = mode as sys::LockTupleMode::Type;
         *reindex = index_updates(wanted == Reindex::All, wanted == Reindex::Summarizing);

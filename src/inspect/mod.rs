@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod discard;
+mod leaves;
 mod open;
 pub mod page;
 mod range;

@@ -1,14 +1,17 @@
 //! The extension's WAL records as JSON.
 
 use super::range;
+use crate::index;
 use crate::pg::sql::function::{Rows, Value};
 use crate::pg::wal::redo::{Decoded, DecodedBlock};
 use crate::pg::wal::wal_reader::{self, lsn_text};
 use crate::wal;
 use serde::Serialize;
+use serde_json::json;
 use storage::ids::{Block, Line, Lsn, Xid};
+use storage::leaf;
 use storage::wal::record::{
-    Body, InsertFlags, Kind, Link, Moved, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
+    Body, InsertFlags, Link, Moved, NewRow, RESOURCE_MANAGER_ID, Record, RecordError, Step,
 };
 
 #[derive(Serialize)]
@@ -16,7 +19,7 @@ struct RecordView {
     lsn: String,
     end_lsn: String,
     xid: Xid,
-    kind: Option<Kind>,
+    kind: serde_json::Value,
     bytes: u64,
     blocks: Vec<BlockView>,
     #[serde(flatten)]
@@ -68,6 +71,7 @@ enum Change {
         offset: usize,
     },
     Image {},
+    Leaf(serde_json::Value),
     Unreadable {
         error: String,
     },
@@ -106,19 +110,30 @@ impl MoveView {
 pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
     wal_reader::for_each_record(range::resolve(start, end), |record| {
         if record.manager() == RESOURCE_MANAGER_ID {
-            rows.add(&[Value::Jsonb(serde_json::json!(RecordView::of(record)))]);
+            rows.add(&[Value::Jsonb(json!(RecordView::of(record)))]);
         }
     });
 }
 
 impl RecordView {
     fn of(record: &Decoded) -> RecordView {
-        let change = wal::parse(record).and_then(|logged| Change::of(logged.record));
+        let (kind, change) = match index::redo::parse(record) {
+            Some(parsed) => {
+                (json!(leaf::Kind::from_info(record.info())), parsed.map(|leaf| Change::Leaf(json!(leaf))))
+            }
+            None => {
+                let parsed = wal::parse(record);
+                (
+                    json!(parsed.as_ref().ok().map(|logged| logged.kind)),
+                    parsed.and_then(|logged| Change::of(logged.record)),
+                )
+            }
+        };
         RecordView {
             lsn: lsn_text(record.start()),
             end_lsn: lsn_text(record.end()),
             xid: record.xid(),
-            kind: wal::parse(record).ok().map(|logged| logged.kind),
+            kind,
             bytes: record.size(),
             blocks: record.blocks().map(BlockView::of).collect(),
             change: change.unwrap_or_else(|error| Change::Unreadable { error: error.to_string() }),

@@ -5,10 +5,11 @@ use crate::pg::runtime::error::{Code, Report};
 use crate::pg::runtime::shared;
 use crate::pg::sql::function::{Rows, Value};
 use crate::wal::log::PRELOAD_HINT;
+use storage::leaf;
 use storage::wal::record::Kind;
 
 /// Each event's category, name and description.
-const EVENTS: [(Event, &str, &str, &str); 13] = [
+const EVENTS: [(Event, &str, &str, &str); 14] = [
     (
         Event::WholeStale,
         "whole_row",
@@ -24,6 +25,7 @@ const EVENTS: [(Event, &str, &str, &str); 13] = [
     (Event::Compaction, "page", "compacted", "prunings that moved rows to join holes"),
     (Event::PageRepaired, "page", "repaired", "pages that redo found with a bad checksum"),
     (Event::PageCreated, "page", "recreated", "pages that redo found missing or empty"),
+    (Event::LeafImaged, "index", "forced_images", "leaves that needed an image after a skeleton after all"),
     (Event::ToastPatch, "toast", "patched", "changed values stored as a patch"),
     (Event::ToastUnchanged, "toast", "unchanged", "values assigned their own contents, which wrote nothing"),
     (Event::ToastRewritten, "toast", "rewritten", "changed values stored whole"),
@@ -61,6 +63,16 @@ pub fn list(rows: &mut Rows) {
     for kind in Kind::ALL {
         let name = kind.name().to_string_lossy().to_ascii_lowercase();
         add("record", &name, Counter::Records(kind), total(Counter::Bytes(kind)), description(kind));
+    }
+    for (kind, name, description) in [
+        (leaf::Kind::Skeleton, "skeletons", "records that took the place of an index leaf's image"),
+        (
+            leaf::Kind::Posting,
+            "posting_lists",
+            "posting lists that were logged before an insert rewrote them",
+        ),
+    ] {
+        add("index", name, Counter::LeafRecords(kind), total(Counter::LeafBytes(kind)), description);
     }
     for (event, category, name, description) in EVENTS {
         add(category, name, Counter::Event(event), Value::Null, description);

@@ -187,7 +187,7 @@ fn repaired_pages() -> Finding {
         0 => ok("redo has repaired no page"),
         _ => note(
             format!("redo has repaired {torn} pages with a bad checksum and {missing} that were missing"),
-            "This is normal after a crash or a restore. The log names the pages; wal_delta_verify() checks a table.",
+            "This is normal after a crash or a restore. The log names the pages; wal_delta_verify() checks a table and its index leaves.",
         ),
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a whole table and reports its faults. It changes nothing, not even a hint.
 
+use super::leaves;
 use super::open::{Member, each_table, open};
 use crate::pg::buffer::maps::VisibilityReader;
 use crate::pg::buffer::{Pin, Strategy};
@@ -29,14 +30,22 @@ pub fn table(oid: sys::Oid, mut report: impl FnMut(Option<Block>, Option<Line>, 
             let message = format!("skipping partition {}: {why}", table.qualified_name());
             Report::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message).emit(Level::Notice);
         }
-        None if table.oid() == oid => faults(table, &mut report),
+        None if table.oid() == oid => faults_with_indexes(table, &mut report),
         None => {
             let name = table.qualified_name();
-            faults(table, |block, line, message| {
+            faults_with_indexes(table, |block, line, message| {
                 report(None, None, &format!("partition {name}, {}", with_place(block, line, message)));
             });
         }
     });
+}
+
+fn faults_with_indexes(table: Relation, mut report: impl FnMut(Option<Block>, Option<Line>, &str)) {
+    faults(table, &mut report);
+    let chunks = table.toast_table().map(|oid| open(oid, sys::AccessShareLock));
+    for table in chunks.iter().map(|chunks| chunks.relation()).chain([table]) {
+        leaves::faults(table, |message| report(None, None, message));
+    }
 }
 
 /// The faults of one table and its TOAST table.

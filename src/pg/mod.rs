@@ -27,6 +27,7 @@ const _: () = assert!(sys::BLCKSZ as usize == storage::page::PAGE_SIZE, "wal_del
 #[macro_use]
 pub mod runtime;
 
+pub mod btree;
 pub mod buffer;
 pub mod maintain;
 pub mod relation;

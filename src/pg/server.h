@@ -8,6 +8,8 @@
 #include "access/hio.h"
 #include "access/htup_details.h"
 #include "access/multixact.h"
+#include "access/nbtree.h"
+#include "access/nbtxlog.h"
 #include "access/parallel.h"
 #include "access/reloptions.h"
 #include "access/relscan.h"

@@ -74,7 +74,7 @@ impl Recovery for Startup<'_> {
 }
 
 #[cold]
-fn tell_of_repair(block: ReplayedBlock<'_>, event: Event, fault: &str) {
+pub fn tell_of_repair(block: ReplayedBlock<'_>, event: Event, fault: &str) {
     counters::note(event);
     let message = format!("wal_delta is repairing {}, which {fault}", block.name());
     Report::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message).emit(Level::Log);

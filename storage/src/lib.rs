@@ -24,4 +24,6 @@ pub mod upkeep;
 
 pub mod wal;
 
+pub mod leaf;
+
 pub mod estimate;

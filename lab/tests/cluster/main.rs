@@ -34,6 +34,7 @@ mod failover;
 mod flips;
 mod interruption;
 mod large_values;
+mod leaves;
 mod logical;
 mod maintenance;
 mod pgbackrest;

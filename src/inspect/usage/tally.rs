@@ -5,6 +5,8 @@ use crate::pg::wal::redo::{Decoded, DecodedBlock};
 use crate::pg::wal::wal_reader::Fork;
 use std::collections::HashMap;
 use storage::estimate::{Context, Estimate, HeapBlock, HeapRecord, IndexWal};
+use storage::leaf::Leaf;
+use storage::leaf::forecast::{self, Effect};
 use storage::page::{PAGE_SIZE, PageBytes};
 
 pub struct Tally {
@@ -22,7 +24,8 @@ struct Forecast {
     rows: Estimate,
     toast: Estimate,
     /// By file number.
-    indexes: HashMap<u32, IndexWal>,
+    indexes: HashMap<u32, (IndexWal, forecast::Forecast)>,
+    toast_indexes: HashMap<u32, forecast::Forecast>,
     /// What conversion does not change, in indexes and elsewhere.
     same_index_bytes: u64,
     same_bytes: u64,
@@ -64,21 +67,25 @@ impl Tally {
         match part {
             Part::Index if is_same => forecast.same_index_bytes += record.size(),
             Part::Index => {
-                let index = forecast.indexes.entry(first.file().2).or_default();
+                let (index, leaves) = forecast.indexes.entry(first.file().2).or_default();
                 index.records += 1;
                 index.record_bytes += record.size() - images;
                 index.images += record.blocks().filter(|block| block.image_size() > 0).count() as u64;
-                index.image_bytes += images;
+                index.image_bytes += with_skeletons(leaves, record);
             }
             Part::Rows if !is_same => feed(&mut forecast.rows, record, first, images, context),
             Part::Toast if !is_same => feed(&mut forecast.toast, record, first, images, context),
+            Part::ToastIndex if !is_same => {
+                let leaves = forecast.toast_indexes.entry(first.file().2).or_default();
+                forecast.same_bytes += record.size() - images + with_skeletons(leaves, record);
+            }
             Part::Rows | Part::Toast | Part::ToastIndex => forecast.same_bytes += record.size(),
         }
     }
 
     pub fn estimated(&self) -> Option<Estimated> {
-        let Forecast { rows, toast, indexes, same_index_bytes, same_bytes } = self.forecast.as_ref()?;
-        let index = same_index_bytes + indexes.values().map(|&index| rows.index_bytes(index)).sum::<u64>();
+        let Forecast { rows, toast, indexes, same_index_bytes, same_bytes, .. } = self.forecast.as_ref()?;
+        let index = same_index_bytes + indexes.values().map(|index| rows.index_bytes(index.0)).sum::<u64>();
         Some(Estimated { total: rows.table_bytes() + toast.table_bytes() + same_bytes + index, index })
     }
 
@@ -103,6 +110,24 @@ impl Tally {
     pub fn memory_used(&self) -> usize {
         self.forecast.as_ref().map_or(0, |forecast| forecast.rows.memory_used())
     }
+}
+
+/// What the images of an index's record would come to.
+fn with_skeletons(leaves: &mut forecast::Forecast, record: &Decoded) -> u64 {
+    let bytes_for = |block: DecodedBlock<'_>| {
+        let image = block.has_image_to_apply().then(|| {
+            let mut image = Box::new([0; PAGE_SIZE]);
+            block.restore_image(&mut image);
+            image
+        });
+        let effect = Effect::of(record.manager(), record.info(), block.id());
+        leaves.bytes_for(
+            effect,
+            block.number(),
+            image.as_deref().map(|page| (Leaf(page), block.image_size())),
+        )
+    };
+    record.blocks().map(bytes_for).sum()
 }
 
 /// Hands a record of a heap file to its estimate. One that is not heap's is an image for hints.

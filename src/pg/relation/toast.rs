@@ -1,5 +1,6 @@
 //! A table's TOAST table, and that table's index.
 
+use crate::pg::btree::takeover;
 use crate::pg::relation::Relation;
 use crate::pg::relation::descriptor::attribute;
 use crate::pg::tuple::slot::{self, Tuple};
@@ -139,6 +140,7 @@ impl<'a> ChunkIndex<'a> {
         unsafe {
             for &index in std::slice::from_raw_parts(self.all, self.count as usize) {
                 if (*(*index).rd_index).indisready {
+                    takeover::index(Relation::from_raw(index));
                     call!(index_insert(
                         index,
                         key.as_mut_ptr(),

@@ -34,8 +34,13 @@ impl Disk {
              FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) relation, unnest(ARRAY['', '_fsm', '_vm']) fork
              WHERE oid = 'ledger'::regclass",
         );
+        Self::watch_files(paths, ledger.rng(), cluster)
+    }
+
+    /// The same for any files of the data directory. What is asserted of the table is asserted of the first.
+    pub fn watch_files(paths: Vec<String>, rng: Rng, cluster: &Cluster) -> Self {
         let files = paths.into_iter().map(|path| File { path: path.into(), copies: Vec::new() }).collect();
-        let mut disk = Self { files, rng: ledger.rng() };
+        let mut disk = Self { files, rng };
         disk.copy(cluster);
         disk
     }

@@ -2,6 +2,7 @@
 
 use super::dead_items::DeadItems;
 use super::{ClassFigures, IndexCleanup, Options};
+use crate::pg::btree::{takeover, workers};
 use crate::pg::buffer::Strategy;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Level, Report};
@@ -53,6 +54,7 @@ impl<'a> Indexes<'a> {
                 &raw mut count,
                 &raw mut list
             ));
+            (0..count as usize).for_each(|at| takeover::index(Relation::from_raw(list.add(at).read())));
         }
         let capacity = DeadItems::capacity(if count == 0 { 0 } else { blocks });
         let mut parallel = None;
@@ -63,6 +65,8 @@ impl<'a> Indexes<'a> {
                 call!(parallel_vacuum_init(table.as_ptr(), list, count, workers, capacity, level, strategy.0))
             };
             parallel = (!state.is_null()).then_some(state);
+            // SAFETY: no worker has been launched.
+            parallel.inspect(|&state| unsafe { workers::redirect(state, table) });
         }
         // SAFETY: the parallel state lasts until `close`, which takes the store with it.
         let dead =
