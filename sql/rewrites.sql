@@ -149,13 +149,12 @@ DELETE FROM filled;
 VACUUM FULL filled;
 TABLE filling;
 
--- Heap's largest row is 8 bytes too long. Nothing changes, and the next size converts.
+-- Heap's largest row converts.
 CREATE TABLE wide (body text) USING heap;
 ALTER TABLE wide ALTER body SET STORAGE PLAIN;
 INSERT INTO wide VALUES (repeat('x', 8132));
 ALTER TABLE wide SET ACCESS METHOD wal_delta;
-UPDATE wide SET body = repeat('x', 8124) RETURNING length(body);
-ALTER TABLE wide SET ACCESS METHOD wal_delta;
+UPDATE wide SET body = repeat('y', 8132) RETURNING length(body);
 VACUUM FULL wide;
 SELECT length(body) FROM wide;
 

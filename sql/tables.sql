@@ -63,14 +63,15 @@ DO $$ BEGIN
 END $$;
 SELECT count(*) FROM snug WHERE ctid < '(1,0)';
 
--- The largest row is 8 bytes shorter than heap's.
+-- The largest row is heap's. Its last 8 bytes cost the page its special area.
 CREATE TABLE wide (filler text);
 ALTER TABLE wide ALTER filler SET STORAGE plain;
 INSERT INTO wide VALUES (repeat('x', 8124));
 UPDATE wide SET filler = repeat('y', 8124);
 UPDATE wide SET filler = filler || 'y';
-INSERT INTO wide VALUES (repeat('x', 8125));
-SELECT filler = repeat('y', 8124) AS whole FROM wide;
+INSERT INTO wide VALUES (repeat('x', 8132));
+INSERT INTO wide VALUES (repeat('x', 8133));
+SELECT filler IN (repeat('y', 8125), repeat('x', 8132)) AS whole FROM wide;
 
 -- COPY FREEZE leaves pages all-visible.
 BEGIN;

@@ -93,7 +93,7 @@ SELECT state(), same_chunks();
 CALL create_both('id int PRIMARY KEY, a text');
 ALTER TABLE delta ALTER a SET STORAGE plain;
 INSERT INTO delta VALUES (1, noise(1, 9000));
--- One that fits on heap's page and not on this one has its last resort moved out.
+-- One that just fits on heap's page keeps its last resort in the row.
 ALTER TABLE delta ALTER a SET STORAGE main;
 INSERT INTO delta VALUES (1, noise(1, 8128));
 SELECT a = noise(1, 8128), (SELECT count(*) FROM stored('delta')) FROM delta;

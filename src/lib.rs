@@ -25,6 +25,8 @@ mod row;
 
 mod maintain;
 
+mod convert;
+
 mod inspect;
 
 mod entry;

@@ -1,6 +1,7 @@
-//! Refusing a table's definition when it is given, and making whatever publishes a table wait for writers.
+//! Completing or refusing a table's definition when it is given, and making whatever publishes a table wait for writers.
 
 use super::access_method;
+use crate::convert::new_tables;
 use crate::pg::relation::{OpenTable, definition, extensions, publications, repack};
 use crate::pg::runtime::error::boundary;
 use crate::pg::sql::utility::{self, Statement};
@@ -29,6 +30,18 @@ fn around(statement: Statement, run: &dyn Fn()) {
             publications::wait_for_holders();
             run();
         }
+        Statement::MakesPartition { parent } => new_tables::make_partition(parent.find(), run),
+        Statement::MakesTableLikeAnother(name) => {
+            run();
+            name.find().into_iter().for_each(new_tables::note_likeness);
+        }
+        Statement::MakesTableFromQuery(name) => repack::with_method_of_original(name.parts(), run),
+        Statement::Attaches { parent, partition } => {
+            run();
+            if let Some((parent, partition)) = parent.find().zip(partition.find()) {
+                new_tables::attached(parent, partition);
+            }
+        }
     }
 }
 
@@ -54,7 +67,6 @@ unsafe extern "C-unwind" fn accessed(
         }
         if (access, class, column) == (OAT_POST_CREATE, sys::RelationRelationId, 0) {
             let created = OpenTable::open(object, sys::NoLock);
-            repack::refuse_other_method(created.relation(), access_method::routine());
             extensions::refuse_conversion(created.relation(), access_method::routine());
         }
     });

@@ -3,7 +3,7 @@
 //! On any other table it calls the original.
 
 use super::access_method;
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Relation, repack};
 use crate::pg::runtime::error::{Code, Report, boundary};
 use crate::pg::runtime::imports::{self, StandIn};
 use crate::pg::runtime::memory::BackendLocal;
@@ -47,6 +47,7 @@ macro_rules! refusals {
 pub fn install() {
     let mut guards = Vec::from(redirections());
     guards.extend(refusals());
+    guards.extend(catalog_updates());
     // SAFETY: each guard takes its original's arguments, and does its job or raises an error.
     unsafe { imports::redirect(guards) };
 }
@@ -78,6 +79,30 @@ fn redirections() -> [StandIn; 5] {
     ]
 }
 
+/// These are refused too, and on `pg_class` they are how a tool swaps the files of two tables.
+fn catalog_updates() -> [StandIn; 3] {
+    macro_rules! updates {
+        ($($name:ident)+) => {
+            [$(guard!(
+                $name, |table: sys::Relation, old: Word, new: sys::HeapTuple, indexes: Word| -> (),
+                if { check_files(table, new); is_ours(table) } => boundary(|| refusal(stringify!($name)).raise())
+            )),+]
+        };
+    }
+    updates!(simple_heap_update CatalogTupleUpdate CatalogTupleUpdateWithInfo)
+}
+
+/// # Safety
+/// The table is open, and `row` is one of its rows.
+unsafe fn check_files(table: sys::Relation, row: sys::HeapTuple) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        if (*table).rd_id == sys::RelationRelationId {
+            boundary(|| repack::refuse_other_method(&*sys::heap_tuple_get_struct(row)));
+        }
+    }
+}
+
 /// From `heapam.h`, `heapam_xlog.h`, `hio.h`, `heaptoast.h`, `toast_internals.h`, `toast_helper.h`,
 /// `rewriteheap.h`, `visibilitymap.h`, `indexing.h` and `genam.h` of every supported major. What is not here
 /// only reads, sets hints or clears bits of the map, needs the result of one that is here, or checks the method.
@@ -85,10 +110,9 @@ fn refusals() -> impl IntoIterator<Item = StandIn> {
     refusals! {
         table:
             heap_insert heap_update heap_lock_tuple heap_finish_speculative heap_abort_speculative
-            simple_heap_insert simple_heap_update
+            simple_heap_insert
             heap_inplace_update heap_inplace_lock heap_inplace_update_and_unlock systable_inplace_update_begin
             CatalogTupleInsert CatalogTupleInsertWithInfo CatalogTuplesMultiInsertWithInfo
-            CatalogTupleUpdate CatalogTupleUpdateWithInfo
             heap_toast_insert_or_update heap_toast_delete toast_save_datum toast_delete_datum toast_delete_external
             RelationGetBufferForTuple RelationPutHeapTuple
             heap_vacuum_rel heap_page_prune heap_page_prune_and_freeze heap_freeze_execute_prepared

@@ -1,7 +1,7 @@
 //! The SQL functions that report on WAL, tables and the server.
 
 use super::sql_function;
-use crate::inspect::{page, records, stats, status, usage};
+use crate::inspect::{contents, page, records, stats, status, usage};
 use crate::pg::sql::function::Value;
 
 sql_function!(wal_delta_usage, |call| call.rows(|rows| usage::list(
@@ -28,3 +28,12 @@ sql_function!(wal_delta_records, |call| call.rows(|rows| records::list(
     call.optional(1),
     rows
 )));
+
+sql_function!(wal_delta_heap_form, |call| call
+    .rows(|rows| contents::heap_form(call.required(0, "relation"), rows)));
+
+sql_function!(wal_delta_pgstattuple, |call| call
+    .rows(|rows| contents::space(call.required(0, "relation"), rows)));
+
+sql_function!(wal_delta_pgrowlocks, |call| call
+    .rows(|rows| contents::row_locks(call.required(0, "relation"), rows)));

@@ -10,6 +10,7 @@
 mod access_method;
 mod btree;
 mod chosen_pages;
+mod convert;
 mod definitions;
 mod fetches;
 mod files;
@@ -64,5 +65,6 @@ unsafe extern "C-unwind" fn _PG_init() {
             shared::request();
             resource_manager::register();
         }
+        crate::pg::xact::commit::before_each(crate::table::adoption::before_commit);
     });
 }

@@ -10,7 +10,6 @@ use crate::pg::sys;
 
 /// Gives each bare leaf its image. The table must be marked as leaving, so that no leaf becomes bare again,
 /// and be locked against index builds.
-#[expect(dead_code, reason = "the conversion is yet to come")]
 pub fn cover_bare_leaves(table: Relation) {
     for open in
         indexes_of(table).into_iter().filter_map(|oid| OpenTable::try_open(oid, sys::RowExclusiveLock))

@@ -1,6 +1,7 @@
 //! What the SQL functions do: they report on WAL, tables and the server.
 
 pub mod check;
+pub mod contents;
 pub mod discard;
 mod leaves;
 mod open;

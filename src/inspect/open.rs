@@ -11,21 +11,14 @@ use storage::ids::Block;
 /// Opens a table, materialised view or TOAST table that uses wal_delta, with one of core's table
 /// lock modes. It checks no privilege.
 pub fn open(oid: sys::Oid, mode: u32) -> OpenTable {
-    let table = open_any(oid, mode);
+    let table = OpenTable::existing(oid, mode);
     require_readable(table.relation());
     table
 }
 
-fn open_any(oid: sys::Oid, mode: u32) -> OpenTable {
-    OpenTable::try_open(oid, mode).unwrap_or_else(|| {
-        let message = format!("relation with OID {} does not exist", u32::from(oid));
-        Report::new(Code::ERRCODE_UNDEFINED_TABLE, message).raise()
-    })
-}
-
 fn require_readable(relation: Relation) {
     if !relation.uses_wal_delta() {
-        refuse(relation, what_it_is(relation));
+        refuse(relation, relation.what_it_is());
     }
     if let Some(message) = out_of_reach(relation) {
         Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).raise();
@@ -62,7 +55,7 @@ pub fn each_table(oid: Option<sys::Oid>, mut visit: impl FnMut(Member)) {
             format!("SELECT oid FROM pg_class WHERE relam IN ({METHODS}) AND relkind <> 't' ORDER BY 1");
         return each_with_rows(spi::query(&query).iter().map(|row| row.number::<u32>(0).into()), visit);
     };
-    let named = open_any(oid, sys::AccessShareLock);
+    let named = OpenTable::existing(oid, sys::AccessShareLock);
     let table = named.relation();
     if table.kind() != sys::RELKIND_PARTITIONED_TABLE {
         require_readable(table);
@@ -87,20 +80,6 @@ fn each_with_rows(oids: impl IntoIterator<Item = sys::Oid>, mut visit: impl FnMu
                 if table.uses_wal_delta() { out_of_reach(table) } else { Some("not a wal_delta table") };
             visit(Member { table, obstacle });
         }
-    }
-}
-
-fn what_it_is(relation: Relation) -> &'static str {
-    match relation.kind() {
-        sys::RELKIND_RELATION | sys::RELKIND_MATVIEW | sys::RELKIND_TOASTVALUE => {
-            "It uses another access method."
-        }
-        sys::RELKIND_PARTITIONED_TABLE => "It is a partitioned table, whose rows are in its partitions.",
-        sys::RELKIND_INDEX | sys::RELKIND_PARTITIONED_INDEX => "It is an index.",
-        sys::RELKIND_VIEW => "It is a view.",
-        sys::RELKIND_SEQUENCE => "It is a sequence.",
-        sys::RELKIND_FOREIGN_TABLE => "It is a foreign table.",
-        _ => "It has no storage.",
     }
 }
 

@@ -199,7 +199,7 @@ fn partitions() -> Finding {
     );
     match naming("only some partitions use wal_delta", &mixed) {
         None => ok("no partitioned table mixes wal_delta with another access method"),
-        Some(detail) => note(detail, "Convert each partition, and create new ones with USING wal_delta."),
+        Some(detail) => note(detail, "CALL wal_delta_convert() on the partitioned table."),
     }
 }
 
@@ -210,7 +210,7 @@ fn tables() -> Finding {
     match naming("tables of this database that use wal_delta", &using) {
         None => ok("no table of this database uses wal_delta"),
         Some(detail) => {
-            note(detail, "Before removing the library, run ALTER TABLE ... SET ACCESS METHOD heap on each.")
+            note(detail, "Before removing the library, CALL wal_delta_convert(name, 'heap') for each.")
         }
     }
 }

@@ -30,6 +30,12 @@ impl Ring {
         Ring(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKREAD)) })
     }
 
+    /// For a scan that may change every page, and should not have to flush WAL for each.
+    pub fn for_writing() -> Ring {
+        // SAFETY: it allocates in the current memory context.
+        Ring(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKWRITE)) })
+    }
+
     pub fn strategy(&self) -> Strategy<'_> {
         // SAFETY: the ring is borrowed.
         unsafe { Strategy::from_raw(self.0) }

@@ -10,7 +10,7 @@ use crate::table::reader::PageReader;
 use storage::ids::Line;
 use storage::mvcc::visibility::Life;
 use storage::mvcc::xact::Transactions;
-use storage::page::{Flag, MAX_LINES, Pointer};
+use storage::page::{Flag, Form, MAX_LINES, Pointer};
 
 /// A page that needs this many looks at the commit log is worth a record to make its hints last.
 const MANY_LOOKUPS: u32 = 16;
@@ -102,7 +102,8 @@ impl PageRows {
             }
             self.count = count;
         }
-        reader.xacts.lookups()
+        // On a page in heap form such a record would bring an image. Vacuum will pay for that one.
+        if reader.page.form() == Form::Heap { 0 } else { reader.xacts.lookups() }
     }
 
     /// Takes the visible version of each chain that starts at one of `roots`, or of every chain.

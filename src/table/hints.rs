@@ -25,6 +25,8 @@ enum Policy {
     Transient,
     /// Hints dirty the buffer.
     Lasting,
+    /// Heap's rules on a page in heap form, except that the buffer is not dirtied, which would log an image.
+    Passing,
 }
 
 /// Writes hints to one locked page, outside any logged change.
@@ -57,19 +59,26 @@ impl<'a> HintWriter<'a> {
         match self.policy.get().unwrap_or_else(|| self.choose_policy()) {
             Policy::Never => {}
             Policy::Transient => self.locked.add_hints(offset, bits),
-            Policy::Lasting => {
+            policy @ (Policy::Lasting | Policy::Passing) => {
                 let safe = |bit: u16, xid: Xid| bits & bit == 0 || self.is_durable(xid);
                 if safe(info::XMIN_COMMITTED, row.raw_xmin) && safe(info::XMAX_COMMITTED, Xid(row.raw_xmax)) {
                     self.locked.add_hints(offset, bits);
-                    self.dirtied.set(true);
+                    self.dirtied.set(policy == Policy::Lasting);
                 }
             }
         }
     }
 
     fn choose_policy(&self) -> Policy {
+        let bytes = self.locked.bytes();
         let policy = match need_a_record(self.relation) {
             false => Policy::Lasting,
+            true if page::Form::of(bytes) == page::Form::Heap => {
+                match page::lsn(bytes) > xlog::redo_pointer() {
+                    true => Policy::Lasting,
+                    false => Policy::Passing,
+                }
+            }
             true if self.locked.is_dirty() => Policy::Never,
             true => Policy::Transient,
         };

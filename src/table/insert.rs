@@ -128,6 +128,7 @@ impl Writer<'_> {
 
                 let change = Change {
                     maps: [self.map_change(&page, block, options), None],
+                    form_if_vacant: page::Form::for_row(rows[0].bytes().len()),
                     logical: self.audience.main_data(None),
                     unlogged: Unlogged {
                         inserting: options.command,

@@ -1,5 +1,6 @@
 //! What scans, row changes, TOAST and maintenance share: reading pages, and storing rows on them.
 
+pub mod adoption;
 pub mod damage;
 pub mod flushed;
 pub mod hints;

@@ -9,7 +9,7 @@ use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
 use crate::pg::runtime::memory::BackendLocal;
 use storage::ids::{Block, Lsn};
 use storage::page::space::{Reserve, Space};
-use storage::page::{self, Flag, MAX_ROW_SIZE, Page, PageMut};
+use storage::page::{self, Flag, LARGEST_ROW, Page, PageMut};
 use storage::row::aligned;
 
 /// The free space of a page as of one LSN. A logged page cannot change without its LSN doing so.
@@ -35,7 +35,7 @@ pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
 /// The space of a page that a row of `len` bytes has come to, joined if the room for it lies in pieces.
 #[inline(always)]
 pub fn space_for(relation: Relation, locked: &mut Exclusive<'_>, len: usize, reserve: Reserve) -> Space {
-    let mut space = space_of(relation, &damage::checked(relation, locked), locked.block());
+    let mut space = space_of(relation, &damage::checked(relation, locked), locked.block()).for_row(len);
     if space.is_in_pieces(len, reserve)
         && let Some(joined) = prune::make_room(relation, locked, len)
     {
@@ -69,8 +69,8 @@ pub fn reserve_of(relation: Relation) -> Reserve {
 
 #[inline(always)]
 pub fn check_size(len: usize) {
-    if len > MAX_ROW_SIZE {
-        let message = format!("row is too big: size {}, maximum size {MAX_ROW_SIZE}", aligned(len));
+    if len > LARGEST_ROW {
+        let message = format!("row is too big: size {}, maximum size {LARGEST_ROW}", aligned(len));
         Report::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message).raise();
     }
 }

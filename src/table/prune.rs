@@ -100,6 +100,11 @@ pub fn for_hints(relation: Relation, pin: &mut Pin) -> bool {
     hints::need_a_record(relation) && may_prune(relation) && attempt(relation, pin, true)
 }
 
+/// Prunes a page unless someone else has it. Returns whether it did.
+pub fn at_once(relation: Relation, pin: &mut Pin) -> bool {
+    attempt(relation, pin, false)
+}
+
 fn may_prune(relation: Relation) -> bool {
     !xlog::in_recovery() && log::can_change(relation)
 }

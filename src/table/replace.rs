@@ -145,6 +145,7 @@ impl Writer<'_> {
             logical: self.audience.main_data(new.logical),
             unlogged: Unlogged { inserting: new.command, deleting, token: None },
             epoch: self.epoch,
+            form_if_vacant: Form::for_row(len),
             body: new.row.body(),
             ..Change::new(kind, &scratch.payload)
         };
@@ -163,7 +164,10 @@ impl Writer<'_> {
     #[inline(always)]
     fn basis(&self, old: &Stored<'_>, forms: (Form, Option<Form>), new: &Replacement<'_>) -> Basis {
         match Basis::of(self.epoch, &old.row.header(), forms) {
-            Basis::Lent { .. } if leaving::is_leaving(self.relation) => Basis::Nothing,
+            // Even a fresh row's successor may go to a vacant page, which would get no digest.
+            _ if leaving::is_leaving(self.relation) || Form::for_row(new.row.bytes().len()) == Form::Heap => {
+                Basis::Nothing
+            }
             _ if new.logical.is_some() || !settings::DELTAS.get() || !self.relation.needs_wal() => {
                 Basis::Nothing
             }

@@ -85,6 +85,7 @@ impl<'r> Writer<'r> {
     pub fn for_audience(relation: Relation<'r>, audience: Audience) -> Self {
         log::require_preloading(relation);
         refuse_user_catalog(relation);
+        super::adoption::keep_up();
         let known = xact::current_xid_if_any();
         let epoch = epoch::of_transaction(known);
         Writer { relation, xid: if known.is_valid() { known } else { xact::current_xid() }, audience, epoch }

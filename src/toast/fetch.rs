@@ -1,5 +1,6 @@
 //! Reading a value from its chunks, through its patch if it has one.
 
+use super::unpatch::Copies;
 use crate::pg::relation::Relation;
 use crate::pg::relation::toast::ChunkIndex;
 use crate::pg::runtime::error::{Code, Report};
@@ -117,7 +118,28 @@ pub fn read(index: &ChunkIndex, value: ValuePointer) -> Result<Varlena<'static>,
     read_slice(index, value.value_id, value.stored_len(), 0, contents.data_mut()).map(|()| contents)
 }
 
+/// A conversion to heap gives a value both forms for a while. A reader whose snapshot sees it stored plain finds
+/// all the plain chunks, and for any other the patch is still there.
 fn read_slice(
+    index: &ChunkIndex,
+    value_id: u32,
+    stored_len: usize,
+    offset: usize,
+    out: &mut [u8],
+) -> Result<(), Unreadable> {
+    read_one_form(index, value_id, stored_len, offset, out).or_else(|unreadable| {
+        let (value, slice) = (ValuePointer::uncompressed(value_id, stored_len), offset..offset + out.len());
+        let plain =
+            read_chunks(index, value, slice, |at, bytes| out[at..][..bytes.len()].copy_from_slice(bytes));
+        plain.or_else(|_| {
+            let stored = StoredPatch::find(index, value_id)?.ok_or(unreadable)?;
+            read_patched(index, value_id, &stored, stored_len, offset, out)
+        })
+    })
+}
+
+#[inline]
+fn read_one_form(
     index: &ChunkIndex,
     value_id: u32,
     stored_len: usize,
@@ -139,6 +161,17 @@ fn read_slice(
     else {
         return Ok(plain.finish()?);
     };
+    read_patched(index, value_id, &stored, stored_len, offset, out)
+}
+
+fn read_patched(
+    index: &ChunkIndex,
+    value_id: u32,
+    stored: &StoredPatch,
+    stored_len: usize,
+    offset: usize,
+    out: &mut [u8],
+) -> Result<(), Unreadable> {
     let patch = Patch::parse(&stored.bytes)?;
     if patch.result_len() != stored_len {
         return Err(PatchError::WrongLength.into());
@@ -230,8 +263,11 @@ fn read_chunks(
     if slice.is_empty() {
         return Ok(());
     }
-    let mut gather = Gather::new(value.stored_len(), slice);
-    scan(index, value.value_id, gather.wanted(), |_, _, chunk| {
+    let (mut gather, mut copies) = (Gather::new(value.stored_len(), slice), Copies::default());
+    scan(index, value.value_id, gather.wanted(), |_, row, chunk| {
+        if chunk.is_of_patch() || copies.repeats(row, chunk) {
+            return Ok(!chunk.is_of_patch());
+        }
         gather.add(chunk).map(|(at, bytes)| take(at, bytes)).map(|()| true)
     })?;
     gather.finish()

@@ -6,10 +6,12 @@ mod fetch;
 mod plan;
 mod revise;
 mod store;
+mod unpatch;
 
 pub use check::{check_values, is_readable};
 pub use fetch::fetch_slice;
 pub use plan::plan;
+pub use unpatch::{delete_patches, is_patched, store_plain};
 
 use crate::pg::relation::Relation;
 use crate::table::insert::InsertOptions;

@@ -7,7 +7,7 @@ use crate::pg::tuple::slot::Tuple;
 use crate::pg::tuple::varlena::{Fields, Storage, Varlena};
 use crate::table::insert::InsertOptions;
 use crate::table::writer::Writer;
-use storage::page::MAX_ROW_SIZE;
+use storage::page::LARGEST_ROW;
 use storage::row::varlena::EXTERNAL_SIZE;
 use storage::row::{Header, Row, aligned};
 use storage::toast::{self, Pointer, ValuePointer};
@@ -68,15 +68,15 @@ pub fn plan<'a>(writer: &Writer<'a>, new: &'a Tuple, old: Option<Row<'a>>) -> Pl
         plan.move_out(index);
     }
     while let Some(index) = plan.largest(target, &main, true) {
-        plan.shrink(index, MAX_ROW_SIZE);
+        plan.shrink(index, LARGEST_ROW);
     }
-    while can_move && let Some(index) = plan.largest(MAX_ROW_SIZE, &main, false) {
+    while can_move && let Some(index) = plan.largest(LARGEST_ROW, &main, false) {
         plan.move_out(index);
     }
     if let Some(old) = old {
         (0..plan.columns.len()).for_each(|index| plan.bring_back(index, old));
     }
-    if plan.fields.row_len() > MAX_ROW_SIZE {
+    if plan.fields.row_len() > LARGEST_ROW {
         (0..plan.columns.len()).for_each(|index| plan.compress_again(index));
     }
     plan

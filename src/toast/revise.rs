@@ -8,7 +8,7 @@ use crate::pg::sys;
 use crate::pg::tuple::varlena::{Compression, Storage, Varlena};
 use crate::settings;
 use crate::table::writer::Writer;
-use crate::wal::epoch;
+use crate::wal::{epoch, leaving};
 use storage::ids::Tid;
 use storage::row::{Header, info};
 use storage::toast::patch::{self, Patch};
@@ -38,7 +38,7 @@ pub enum Revision {
 
 /// Logical decoding knows only the chunks that an update inserts, and takes them for the whole value.
 pub fn is_allowed(writer: &Writer) -> bool {
-    settings::TOAST_PATCHES.get() && !writer.audience.decodes()
+    settings::TOAST_PATCHES.get() && !writer.audience.decodes() && !leaving::is_leaving(writer.relation)
 }
 
 /// `None` if the new value is to be stored plain. That includes an old value that is damaged, so
@@ -60,6 +60,7 @@ pub fn revise(
         None => StoredPatch::find(&index, old.value_id).ok()?,
     };
     stored.iter_mut().try_for_each(|stored| stored.find_segments(&index, old.value_id)).ok()?;
+    stored.as_ref().is_none_or(super::unpatch::can_build_on).then_some(())?;
     let old_patch = stored.as_ref().map(|stored| Patch::parse(&stored.bytes)).transpose().ok()?;
     let pointer = old_patch.map_or(old, |patch| patch.base());
     let least_dropped = pointer.data_len().saturating_sub(new_len);

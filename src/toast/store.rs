@@ -84,7 +84,7 @@ impl Store<'_> {
         }
     }
 
-    fn add_as(&self, value_id: u32, value: &Varlena<'_>) -> ValuePointer {
+    pub(super) fn add_as(&self, value_id: u32, value: &Varlena<'_>) -> ValuePointer {
         self.insert(Chunk::split(value_id, 0, value.data()));
         value.describe(value_id)
     }
@@ -130,10 +130,14 @@ impl Store<'_> {
         }
     }
 
-    fn delete_chunks(&self, value_id: u32, speculative: bool) -> StoredPatch {
+    pub(super) fn delete_chunks(&self, value_id: u32, speculative: bool) -> StoredPatch {
         let mut patch = StoredPatch::default();
         let Ok(()) = self.index.scan::<Infallible>(value_id, None, |tid, row| {
-            if let Some(chunk) = Chunk::parse(row).ok().filter(Chunk::is_of_patch) {
+            let of_patch = Chunk::parse(row).ok().filter(Chunk::is_of_patch);
+            if super::unpatch::is_leftover(row, of_patch.is_some()) {
+                return Ok(());
+            }
+            if let Some(chunk) = of_patch {
                 patch.add(tid, row, chunk);
             }
             if speculative {

@@ -6,6 +6,7 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::runtime::shared;
+use crate::pg::sys;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// The slots that this backend has taken.
@@ -25,20 +26,19 @@ fn marked_slots() -> u64 {
 
 #[cold]
 fn is_marked(relation: Relation) -> bool {
-    let key = key(relation);
+    let key = key(relation.oid());
     shared::get().is_some_and(|shared| shared.leaving.iter().any(|slot| slot.load(SeqCst) == key))
 }
 
-fn key(relation: Relation) -> u64 {
-    u64::from(shared::database()) << 32 | u64::from(u32::from(relation.oid()))
+fn key(relation: sys::Oid) -> u64 {
+    u64::from(shared::database()) << 32 | u64::from(u32::from(relation))
 }
 
 /// While it lasts, the relations that it was given are leaving.
 pub struct Leaving(());
 
 impl Leaving {
-    #[expect(dead_code, reason = "the conversion is yet to come")]
-    pub fn mark(relations: &[Relation]) -> Leaving {
+    pub fn mark(relations: &[sys::Oid]) -> Leaving {
         let leaving = Leaving(());
         let Some(shared) = shared::get() else { return leaving };
         shared::at_exit(unmark);

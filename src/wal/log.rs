@@ -46,7 +46,8 @@ pub fn log_and_apply(
 ) {
     require_preloading(relation);
     let (main, old) = (main.frame(), old.map(Exclusive::frame));
-    let is_leaving = super::leaving::is_leaving(relation);
+    // A delta needs a digest. Its writer has asked under this lock, so the conversion has yet to come by.
+    let is_leaving = super::leaving::is_leaving(relation) && change.kind != Kind::Delta;
     if change.maps == [None; 2] && !is_leaving {
         write(relation, Pages { main, old, maps: [None, None] }, change);
     } else {
@@ -92,6 +93,18 @@ fn write(relation: Relation, mut pages: Pages<Frame<'_>>, change: &Change<'_>) {
             }
         },
     );
+    // A reader may prune, and must not pay for a second image.
+    if !matches!(change.kind, Kind::Cleanup | Kind::Image) {
+        note_if_heap_form(relation, &pages.main);
+        pages.old.inspect(|old| note_if_heap_form(relation, old));
+    }
+}
+
+#[inline]
+fn note_if_heap_form(relation: Relation, frame: &Frame<'_>) {
+    if page::Form::of(frame.bytes()) == page::Form::Heap {
+        super::written::note(relation, frame.block());
+    }
 }
 
 struct Wal<'a>(&'a CriticalSection);

@@ -6,6 +6,7 @@ pub mod log;
 pub mod logical;
 pub mod redo;
 pub mod standby;
+pub mod written;
 
 use crate::pg::runtime::error::{Code, Report};
 use crate::pg::wal::redo::Decoded;

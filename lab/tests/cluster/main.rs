@@ -26,6 +26,8 @@ mod backup;
 mod borrowing;
 mod check;
 mod checkpoint_race;
+mod contrib;
+mod convert;
 mod crash;
 mod damage;
 mod differential;

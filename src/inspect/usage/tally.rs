@@ -97,7 +97,7 @@ impl Tally {
                 Some("WAL does not show what TOAST patches would save, so the estimate leaves that out")
             }
             Some(forecast) if forecast.rows.lacks_room() && self.index_bytes > 0 => {
-                Some("fillfactor is 100: RESET it when converting to save index WAL too")
+                Some("fillfactor is 100: the estimate assumes that you RESET it")
             }
             _ => None,
         }

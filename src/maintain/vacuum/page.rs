@@ -8,12 +8,13 @@ use crate::pg::maintain::vacuum::dead_items::Lines;
 use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::xact::Xacts;
 use crate::pg::xact::snapshot::Horizon;
+use crate::table::adoption;
 use crate::table::damage::{self, OrDamaged};
 use crate::table::prune::Cleanup;
 use storage::ids::{Block, Line, Xid};
 use storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use storage::page::space::Space;
-use storage::page::{Damage, Page, Pointer};
+use storage::page::{Damage, Flag, Form, Page, Pointer};
 use storage::upkeep::moves::Room;
 use storage::upkeep::prune::Pruning;
 use storage::upkeep::vacuum::{self, FalseMark, Survey};
@@ -88,9 +89,17 @@ impl Vacuum<'_> {
         let is_past = |xid: Xid| xid.precedes(self.cutoffs.may_xid) || horizon.is_past(xid);
         let pruning = storage::upkeep::prune::plan(page, &xacts, is_past, self.indexed)?;
         let mut survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
+        // A page in heap form is about to cost an image, which may as well adopt it.
+        let wants_adopting =
+            !page.has(Flag::AllVisible) || survey.must_freeze(&self.cutoffs) || !self.options.skips_pages();
+        if wants_adopting && page.form() == Form::Heap && adoption::adopt(self.relation, &mut locked) {
+            return self.clean(locked, map);
+        }
+        let page = damage::checked(self.relation, &locked);
         survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() {
+            adoption::adopt(self.relation, &mut locked);
             space = Space::exact(&damage::checked(self.relation, &locked))?;
         }
         self.tally.removed += u64::from(pruning.removed);

@@ -3,7 +3,7 @@
 use crate::pg::relation::Relation;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::runtime::text;
-use crate::pg::sys;
+use crate::pg::{raw, sys};
 use std::ffi::{CStr, c_int};
 use std::ptr;
 
@@ -18,6 +18,20 @@ impl Relation<'_> {
     /// One of core's `RELKIND_` letters.
     pub fn kind(self) -> u8 {
         self.class().relkind as u8
+    }
+
+    /// Why it is not a wal_delta table, as a sentence.
+    pub fn what_it_is(self) -> &'static str {
+        match self.kind() {
+            sys::RELKIND_RELATION | sys::RELKIND_MATVIEW => "It uses another access method.",
+            sys::RELKIND_TOASTVALUE => "It is a TOAST table, whose access method is its owner's.",
+            sys::RELKIND_PARTITIONED_TABLE => "It is a partitioned table, whose rows are in its partitions.",
+            sys::RELKIND_INDEX | sys::RELKIND_PARTITIONED_INDEX => "It is an index.",
+            sys::RELKIND_VIEW => "It is a view.",
+            sys::RELKIND_SEQUENCE => "It is a sequence.",
+            sys::RELKIND_FOREIGN_TABLE => "It is a foreign table.",
+            _ => "It has no storage.",
+        }
     }
 
     /// Whether it has rows of its own, stored by wal_delta.
@@ -63,7 +77,7 @@ impl Relation<'_> {
 
 /// # Safety
 /// `list` is null or a list of OIDs.
-unsafe fn oids(list: *const sys::List) -> Vec<sys::Oid> {
+pub(super) unsafe fn oids(list: *const sys::List) -> Vec<sys::Oid> {
     // SAFETY: by the caller's promise.
     unsafe {
         let cells = list
@@ -76,4 +90,29 @@ unsafe fn oids(list: *const sys::List) -> Vec<sys::Oid> {
 pub fn is_superuser() -> bool {
     // SAFETY: a transaction is in progress.
     unsafe { call!(superuser()) }
+}
+
+/// Raises core's error unless the current user may read the relation, or belongs to `pg_stat_scan_tables`.
+pub fn require_right_to_scan(relation: sys::Oid) {
+    // SAFETY: it reads the catalogs. The check fails by itself if the relation is gone.
+    unsafe {
+        let user = raw::GetUserId();
+        let verdict = call!(pg_class_aclcheck(relation, user, sys::ACL_SELECT as _));
+        if !call!(has_privs_of_role(user, raw::ROLE_PG_STAT_SCAN_TABLES.into())) {
+            refuse_unless_ok(verdict, relation);
+        }
+    }
+}
+
+pub(super) fn refuse_unless_ok(verdict: sys::AclResult::Type, relation: sys::Oid) {
+    // SAFETY: it reads the catalogs, and the name is null or terminated.
+    unsafe {
+        if let Some(name) = call!(get_rel_name(relation)).as_ref() {
+            call!(aclcheck_error(
+                verdict,
+                call!(get_relkind_objtype(call!(get_rel_relkind(relation)))),
+                name
+            ));
+        }
+    }
 }

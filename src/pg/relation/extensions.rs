@@ -16,27 +16,7 @@ pub fn with_heap_as_default(method: &sys::TableAmRoutine, run: impl FnOnce()) {
         CStr::from_ptr(sys::default_table_access_method) == c"wal_delta"
             || ptr::eq(routine_of(call!(get_am_oid(sys::default_table_access_method, true))), method)
     };
-    if !is_default {
-        return run();
-    }
-    let (name, heap) = (c"default_table_access_method".as_ptr(), c"heap".as_ptr());
-    let (context, source) = (sys::GucContext::PGC_USERSET, sys::GucSource::PGC_S_SESSION);
-    // SAFETY: this is how a function's SET clause works; an abort undoes it too.
-    unsafe {
-        let level = call!(NewGUCNestLevel());
-        call!(set_config_option(
-            name,
-            heap,
-            context,
-            source,
-            sys::GucAction::GUC_ACTION_SAVE,
-            true,
-            0,
-            false
-        ));
-        run();
-        call!(AtEOXact_GUC(true, level));
-    }
+    if is_default { super::method::with_default(super::method::HEAP, run) } else { run() }
 }
 
 /// Raises an error if the relation just `created` is to replace an extension's table and give it `method`,
@@ -46,20 +26,24 @@ pub fn refuse_conversion(created: Relation, method: &sys::TableAmRoutine) {
     if replaced == sys::InvalidOid || !created.has_method(method) {
         return;
     }
-    // SAFETY: it reads the catalogs, and variables of this backend.
-    let (extension, is_running) = unsafe {
-        let extension = call!(getExtensionOfObject(sys::RelationRelationId, replaced));
-        (extension, sys::creating_extension && { sys::CurrentExtensionObject } == extension)
-    };
-    if extension == sys::InvalidOid || is_running {
-        return;
-    }
     let table = OpenTable::open(replaced, sys::NoLock);
     if !table.relation().has_method(method) {
+        refuse_member(table.relation());
+    }
+}
+
+/// Raises an error if a table that is to become wal_delta's belongs to an extension whose script is not running.
+pub fn refuse_member(table: Relation) {
+    // SAFETY: it reads the catalogs, and variables of this backend.
+    let (extension, is_running) = unsafe {
+        let extension = call!(getExtensionOfObject(sys::RelationRelationId, table.oid()));
+        (extension, sys::creating_extension && { sys::CurrentExtensionObject } == extension)
+    };
+    if extension != sys::InvalidOid && !is_running {
         // SAFETY: the extension exists, since it has a member that is locked.
         let name =
             text::from_server(unsafe { CStr::from_ptr(call!(get_extension_name(extension))) }.to_bytes());
-        let message = format!("cannot convert table \"{}\" to wal_delta", table.relation().name());
+        let message = format!("cannot convert table \"{}\" to wal_delta", table.name());
         Report::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
             .detail(format!("It belongs to extension \"{name}\", whose code may rely on its access method."))
             .hint("Leave the table as it is.")

@@ -6,12 +6,14 @@ pub(in crate::pg) mod descriptor;
 pub mod extensions;
 pub mod files;
 pub mod identity;
+pub mod method;
 pub mod publications;
 pub mod repack;
 pub mod toast;
 
 use crate::pg::relation::descriptor::column_formats;
 use crate::pg::relation::files::Locator;
+use crate::pg::runtime::error::{Code, Report};
 use crate::pg::wal::xlog;
 use crate::pg::{raw, sys};
 use std::ffi::{CStr, c_int};
@@ -135,6 +137,15 @@ impl<'a> Relation<'a> {
         (percent != 100 || self.names_fillfactor()).then_some(percent as u8)
     }
 
+    /// Whether the table was given a fillfactor of 100. It may have any access method.
+    pub fn names_full_pages(self) -> bool {
+        self.options().is_some_and(|options| options.fillfactor == 100) && self.has_option("fillfactor=")
+    }
+
+    fn has_option(self, start: &str) -> bool {
+        self.options_text().split(',').any(|option| option.starts_with(start))
+    }
+
     /// Parsed options cannot tell 100 from nothing, so the catalog is asked, once.
     #[inline(never)]
     fn names_fillfactor(self) -> bool {
@@ -143,7 +154,7 @@ impl<'a> Relation<'a> {
             if let Some(&known) = self.data().rd_amcache.cast::<bool>().as_ref() {
                 return known;
             }
-            let named = self.options_text().split(',').any(|option| option.starts_with("fillfactor="));
+            let named = self.has_option("fillfactor=");
             let cache = call!(MemoryContextAlloc(sys::CacheMemoryContext, 1));
             cache.cast::<bool>().write(named);
             (*self.as_ptr()).rd_amcache = cache;
@@ -274,6 +285,24 @@ impl OpenTable {
         // SAFETY: the result is open or null.
         let relation = NonNull::new(unsafe { call!(try_relation_open(oid, mode as c_int)) })?;
         Some(OpenTable { relation: Relation(relation, PhantomData), release: mode as c_int })
+    }
+
+    /// The same, for a relation that a user has named.
+    pub fn existing(oid: sys::Oid, mode: u32) -> OpenTable {
+        OpenTable::try_open(oid, mode).unwrap_or_else(|| {
+            let message = format!("relation with OID {} does not exist", u32::from(oid));
+            Report::new(Code::ERRCODE_UNDEFINED_TABLE, message).raise()
+        })
+    }
+
+    /// As [`OpenTable::try_open`], and also gives up where it would have to wait.
+    pub fn unless_busy(oid: sys::Oid, mode: u32) -> Option<OpenTable> {
+        // SAFETY: any OID can be locked.
+        unsafe { call!(ConditionalLockRelationOid(oid, mode as c_int)) }.then_some(())?;
+        let table = OpenTable::try_open(oid, mode);
+        // SAFETY: it has just been locked in that mode, and opening it took the lock a second time.
+        unsafe { call!(UnlockRelationOid(oid, mode as c_int)) };
+        table
     }
 
     /// Holds the lock to the end of the transaction, as any writer must.

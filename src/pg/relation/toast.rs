@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::ops::RangeInclusive;
 use std::ptr;
 use storage::ids::Tid;
-use storage::page::MAX_ROW_SIZE;
+use storage::page::LARGEST_ROW;
 use storage::row::{HEADER_SIZE, Row, aligned};
 use storage::toast::{CHUNK_ROW_LEN, Chunk};
 
@@ -52,7 +52,7 @@ impl Relation<'_> {
     /// The length that the toaster shrinks rows to.
     #[inline]
     pub fn toast_target(self) -> usize {
-        self.options().map_or(CHUNK_ROW_LEN, |options| MAX_ROW_SIZE.min(options.toast_tuple_target as usize))
+        self.options().map_or(CHUNK_ROW_LEN, |options| LARGEST_ROW.min(options.toast_tuple_target as usize))
     }
 }
 

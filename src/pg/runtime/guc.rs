@@ -103,3 +103,12 @@ pub fn reserve_prefix(prefix: &'static CStr) {
     // SAFETY: the text is terminated.
     unsafe { call!(MarkGUCPrefixReserved(prefix.as_ptr())) };
 }
+
+/// Changes a setting that any user may, for as long as `action` says.
+pub(in crate::pg) fn set(name: &CStr, value: &CStr, action: sys::GucAction::Type) {
+    let (context, source) = (sys::GucContext::PGC_USERSET, sys::GucSource::PGC_S_SESSION);
+    // SAFETY: the texts are terminated, and core copies them.
+    unsafe {
+        call!(set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false))
+    };
+}

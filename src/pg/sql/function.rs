@@ -13,34 +13,45 @@ pub struct Call<'a>(&'a sys::FunctionCallInfoBaseData);
 /// A type that an argument can be read as.
 pub trait Argument {
     const TYPES: &'static [sys::Oid];
-    fn from_datum(datum: sys::Datum) -> Self;
+    /// # Safety
+    /// The datum has one of those types.
+    unsafe fn from_datum(datum: sys::Datum) -> Self;
 }
 
 impl Argument for i32 {
     const TYPES: &'static [sys::Oid] = &[sys::INT4OID];
-    fn from_datum(datum: sys::Datum) -> i32 {
+    unsafe fn from_datum(datum: sys::Datum) -> i32 {
         datum.value() as i32
     }
 }
 
 impl Argument for i64 {
     const TYPES: &'static [sys::Oid] = &[sys::INT8OID];
-    fn from_datum(datum: sys::Datum) -> i64 {
+    unsafe fn from_datum(datum: sys::Datum) -> i64 {
         datum.value() as i64
     }
 }
 
 impl Argument for Lsn {
     const TYPES: &'static [sys::Oid] = &[sys::PG_LSNOID];
-    fn from_datum(datum: sys::Datum) -> Lsn {
+    unsafe fn from_datum(datum: sys::Datum) -> Lsn {
         datum.value() as Lsn
     }
 }
 
 impl Argument for sys::Oid {
     const TYPES: &'static [sys::Oid] = &[sys::REGCLASSOID, sys::OIDOID];
-    fn from_datum(datum: sys::Datum) -> sys::Oid {
+    unsafe fn from_datum(datum: sys::Datum) -> sys::Oid {
         (datum.value() as u32).into()
+    }
+}
+
+/// Text, in the database's encoding.
+impl Argument for Vec<u8> {
+    const TYPES: &'static [sys::Oid] = &[sys::TEXTOID];
+    unsafe fn from_datum(datum: sys::Datum) -> Vec<u8> {
+        // SAFETY: by the caller's promise.
+        unsafe { std::ffi::CStr::from_ptr(call!(text_to_cstring(datum.cast_mut_ptr()))) }.to_bytes().to_vec()
     }
 }
 
@@ -59,6 +70,8 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     /// Its strings must be ASCII, which every encoding shares.
     Jsonb(serde_json::Value),
+    /// A type, and ASCII text for its input function.
+    Literal(sys::Oid, String),
 }
 
 impl<'a> From<&'a str> for Value<'a> {
@@ -85,7 +98,8 @@ impl Value<'_> {
             Value::Regclass(value) => (sys::REGCLASSOID, value.into()),
             Value::Timestamp(value) => (sys::TIMESTAMPTZOID, value.into()),
             Value::Text(text) => (sys::TEXTOID, text_datum(text)),
-            Value::Jsonb(ref value) => (sys::JSONBOID, jsonb_datum(value)),
+            Value::Jsonb(ref value) => (sys::JSONBOID, parsed(sys::JSONBOID, &value.to_string())),
+            Value::Literal(of_type, ref text) => (of_type, parsed(of_type, text)),
         };
         if actual != declared {
             mismatch();
@@ -100,12 +114,14 @@ fn text_datum(text: &[u8]) -> sys::Datum {
     unsafe { call!(cstring_to_text_with_len(text.as_ptr().cast(), text.len() as c_int)) }.into()
 }
 
-fn jsonb_datum(value: &serde_json::Value) -> sys::Datum {
-    // JSON escapes every control character, so there is no zero byte.
-    let text = CString::new(value.to_string()).unwrap_or_default();
-    let parse: sys::PGFunction = Some(raw::jsonb_in);
-    // SAFETY: the text is terminated, and `jsonb_in` takes nothing else.
-    unsafe { call!(DirectFunctionCall1Coll(parse, sys::InvalidOid, text.as_ptr().into())) }
+fn parsed(of_type: sys::Oid, text: &str) -> sys::Datum {
+    let text = CString::new(text).unwrap_or_default();
+    let (mut function, mut parameter) = (sys::InvalidOid, sys::InvalidOid);
+    // SAFETY: the text is terminated, and the function is the type's own.
+    unsafe {
+        call!(getTypeInputInfo(of_type, &raw mut function, &raw mut parameter));
+        call!(OidInputFunctionCall(function, text.as_ptr().cast_mut(), parameter, -1))
+    }
 }
 
 #[cold]
@@ -121,6 +137,10 @@ impl<'a> Call<'a> {
     pub unsafe fn from_raw(call: sys::FunctionCallInfo) -> Call<'a> {
         // SAFETY: by the caller's promise.
         Call(unsafe { &*call })
+    }
+
+    pub fn as_ptr(self) -> sys::FunctionCallInfo {
+        std::ptr::from_ref(self.0).cast_mut()
     }
 
     fn function(self) -> sys::Oid {
@@ -139,7 +159,8 @@ impl<'a> Call<'a> {
         };
         match (declared, argument) {
             (Some(declared), Some(argument)) if T::TYPES.contains(&declared) => {
-                (!argument.isnull).then(|| T::from_datum(argument.value))
+                // SAFETY: it has the declared type.
+                (!argument.isnull).then(|| unsafe { T::from_datum(argument.value) })
             }
             _ => mismatch(),
         }
@@ -162,7 +183,7 @@ impl<'a> Call<'a> {
 
     /// What a set-returning function returns, once `fill` has added its rows.
     pub fn rows(self, fill: impl FnOnce(&mut Rows)) -> sys::Datum {
-        let call = std::ptr::from_ref(self.0).cast_mut();
+        let call = self.as_ptr();
         // SAFETY: core checks that the caller accepts a set, and then fills in the result's fields.
         // The memory context is a child of the current one, which frees it after an error.
         let mut rows = unsafe {

@@ -296,6 +296,17 @@ impl Slot {
     }
 }
 
+/// Lends out a slot for the table's rows.
+pub fn with_slot<R>(table: Relation, body: impl FnOnce(&mut Slot) -> R) -> R {
+    // SAFETY: the table is open. After an error the abort frees the slot and its pin.
+    unsafe {
+        let slot = call!(table_slot_create(table.as_ptr(), ptr::null_mut()));
+        let result = body(Slot::from_raw(slot));
+        call!(ExecDropSingleTupleTableSlot(slot));
+        result
+    }
+}
+
 /// How an update tells the executor which indexes need new entries.
 #[cfg(feature = "pg15")]
 pub type IndexUpdates = bool;

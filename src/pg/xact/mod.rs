@@ -1,7 +1,9 @@
 //! Transactions and multixacts, as `storage` asks about them.
 
+pub mod commit;
 pub mod lock;
 pub mod snapshot;
+pub mod table_locks;
 
 use crate::pg::{raw, sys};
 use std::cell::Cell;
@@ -52,6 +54,12 @@ pub fn next_xid() -> Xid {
 pub fn commit_lsn(xid: Xid) -> Lsn {
     // SAFETY: the transaction is recent enough to be in the commit log.
     unsafe { call!(TransactionIdGetCommitLSN(to_core(xid))) }
+}
+
+/// The process whose top-level transaction this is, or 0.
+pub fn process_of(xid: Xid) -> i32 {
+    // SAFETY: it reads shared memory under its own lock.
+    unsafe { call!(BackendXidGetPid(to_core(xid))) }
 }
 
 /// Must come before this transaction can become a member of a multixact, even by another's doing.

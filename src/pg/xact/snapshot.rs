@@ -132,3 +132,8 @@ pub fn oldest_xmin(relation: Relation) -> Xid {
     // SAFETY: the relation is open.
     from_core(unsafe { call!(GetOldestNonRemovableTransactionId(relation.as_ptr())) })
 }
+
+/// Brings the [`Horizon`] up to date. Core does so by itself only once this backend has a newer snapshot.
+pub fn renew_horizon(relation: Relation) {
+    oldest_xmin(relation);
+}

@@ -146,7 +146,12 @@ impl Estimate {
         let old = self.memory.take(update.old);
         let Some(mut new) = update.new_version(old.as_ref(), record.lsn) else { return };
         let old_len = old.as_ref().unwrap_or(&new).row.len();
-        let reserve = self.shape.fillfactor.map_or(Reserve::OneRow, Reserve::Fillfactor);
+        // Whoever converts a table is told to reset a fillfactor of 100.
+        let reserve = self
+            .shape
+            .fillfactor
+            .filter(|&percent| percent != 100)
+            .map_or(Reserve::OneRow, Reserve::Fillfactor);
         if let Some(room) = self.memory.room(update.old.block, old_len, reserve) {
             let outcome = room.update(record.xid, old_len, new.row.len());
             let keeps_entries =

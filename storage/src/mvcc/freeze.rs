@@ -97,6 +97,7 @@ pub fn plan(
         return Err(Impossible);
     }
     let xmax = match row.multi() {
+        Some(_) if row.has_old_multi() => Some(Xmax::NONE),
         Some(multi) if multi.precedes(cutoffs.table_multi) => return Err(Impossible),
         Some(multi) => {
             if multi.precedes(cutoffs.may_multi) || holders(row, xacts).iter().any(|held| old(held.xid)) {
@@ -111,7 +112,9 @@ pub fn plan(
         }
         None if old(Xid(row.raw_xmax)) => {
             let xid = Xid(row.raw_xmax);
-            if lost(xid) || !row.has(info::LOCK_ONLY) && xacts.did_commit(xid) {
+            if lost(xid)
+                || !row.has(info::LOCK_ONLY) && !row.has_old_exclusive_lock() && xacts.did_commit(xid)
+            {
                 return Err(Impossible);
             }
             Some(Xmax::NONE)

@@ -34,7 +34,7 @@ pub enum Claim {
 
 /// Everyone that xmax names, whatever has become of them.
 pub fn holders(row: &Header, xacts: &impl Transactions) -> Vec<Holder> {
-    if row.has(info::XMAX_INVALID) || row.raw_xmax == 0 {
+    if row.has(info::XMAX_INVALID) || row.raw_xmax == 0 || row.has_old_multi() {
         return Vec::new();
     }
     let xmax = row.xmax();
@@ -47,7 +47,7 @@ pub fn holders(row: &Header, xacts: &impl Transactions) -> Vec<Holder> {
         (false, _) if xmax.keys_updated => LockMode::Exclusive,
         (false, _) => LockMode::NoKeyExclusive,
     };
-    vec![Holder { xid: Xid(xmax.raw), mode, writes: !xmax.is_lock_only() }]
+    vec![Holder { xid: Xid(xmax.raw), mode, writes: row.may_be_deleted() }]
 }
 
 /// The holds that still matter: those of running transactions, and a committed write.

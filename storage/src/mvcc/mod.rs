@@ -4,6 +4,7 @@ pub mod chain;
 pub mod freeze;
 pub mod fresh;
 pub mod indexing;
+pub mod legacy;
 pub mod locking;
 pub mod visibility;
 pub mod xact;

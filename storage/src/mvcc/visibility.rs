@@ -1,6 +1,7 @@
 //! Who sees a row version. Each decision also reports the hints that it learned.
 
 use crate::ids::Xid;
+use crate::mvcc::legacy;
 use crate::mvcc::xact::{Fate, Snapshot, Transactions};
 use crate::row::{Header, info};
 
@@ -63,7 +64,11 @@ impl<'a, T: Transactions> Judge<'a, T> {
         if self.row.has(info::XMIN_ABORTED) || !self.row.raw_xmin.is_valid() {
             return Fate::Aborted;
         }
-        let fate = self.xacts.fate(self.row.raw_xmin);
+        let fate = match self.row.has(info::MOVED) {
+            false => self.xacts.fate(self.row.raw_xmin),
+            true if legacy::survived_move(self.row, self.xacts) => Fate::Committed,
+            true => Fate::Aborted,
+        };
         if matches!(fate, Fate::Committed | Fate::Aborted) {
             self.learn_xmin(fate == Fate::Committed);
         }
@@ -96,8 +101,8 @@ impl<'a, T: Transactions> Judge<'a, T> {
         if self.row.has(info::XMIN_COMMITTED) {
             return self.row.is_frozen() || !snapshot.hides(xmin);
         }
-        if self.row.has(info::XMIN_ABORTED) || !xmin.is_valid() {
-            return false;
+        if self.row.has(info::XMIN_ABORTED | info::MOVED) || !xmin.is_valid() {
+            return self.inserter() == Fate::Committed;
         }
         if self.xacts.is_mine(xmin) {
             return self.xacts.inserting_command(self.row) < snapshot.command();
@@ -152,7 +157,9 @@ impl<'a, T: Transactions> Judge<'a, T> {
     /// A TOAST chunk is as visible as the row that names it, so only a failed insertion is hidden.
     pub fn visible_as_chunk(&self) -> bool {
         self.row.has(info::XMIN_COMMITTED)
-            || !self.row.has(info::XMIN_ABORTED) && self.row.raw_xmin.is_valid()
+            || !self.row.has(info::XMIN_ABORTED)
+                && self.row.raw_xmin.is_valid()
+                && (!self.row.has(info::MOVED) || legacy::survived_move(self.row, self.xacts))
     }
 
     #[inline(always)]

@@ -184,8 +184,21 @@ impl<'a> Editor<'a> {
         if let Some(sum) = self.sum {
             self.sum =
                 Some(sum.wrapping_sub(self.term(line)).wrapping_add(digest::of_pointer(line, pointer)));
+        } else if self.form == Form::Heap {
+            self.erase_row(line);
         }
         self.page.set_pointer(line, pointer);
+    }
+
+    /// Heap never leaves a hole, so its consistency check would compare the hints of a row that is gone.
+    #[cold]
+    fn erase_row(&mut self, line: Line) {
+        if let Pointer::Row { offset, len } = Pointer::from_word(get_u32(self.page.0, pointer_at(line)))
+            && let Some(row) =
+                self.page.0.get_mut(offset.into()..usize::from(offset + len).next_multiple_of(8))
+        {
+            row.fill(0);
+        }
     }
 
     /// Lets `change` do anything to one line and its row.

@@ -19,6 +19,8 @@ pub const SPECIAL: usize = PAGE_SIZE - 8;
 /// Heap's limit, which bitmap scans and index methods rely on.
 pub const MAX_LINES: Line = 291;
 pub const MAX_ROW_SIZE: usize = SPECIAL - aligned(PAGE_HEADER_SIZE + LINE_SIZE);
+/// Heap's limit. A row that is longer than [`MAX_ROW_SIZE`] has a page in heap form to itself.
+pub const LARGEST_ROW: usize = PAGE_SIZE - aligned(PAGE_HEADER_SIZE + LINE_SIZE);
 pub const MAGIC: u16 = u16::from_le_bytes(*b"WD");
 pub const VERSION: u8 = 2;
 
@@ -67,6 +69,12 @@ impl Form {
             (_, 1) => Form::First,
             _ => Form::Current,
         }
+    }
+
+    /// The form of a vacant page that is given a row of `len` bytes.
+    #[inline]
+    pub fn for_row(len: usize) -> Form {
+        if len > MAX_ROW_SIZE { Form::Heap } else { Form::Current }
     }
 
     /// Where the rows end.

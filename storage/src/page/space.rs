@@ -2,8 +2,8 @@
 
 use crate::ids::{Line, Offset};
 use crate::page::{
-    Damage, Flag, LINE_SIZE, MAX_LINES, MAX_ROW_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer, SPECIAL,
-    is_vacant,
+    Damage, Flag, Form, LINE_SIZE, MAX_LINES, MAX_ROW_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer,
+    SPECIAL, is_vacant,
 };
 use crate::row::{HEADER_SIZE, aligned};
 
@@ -143,6 +143,12 @@ impl Space {
             space.find_holes(page)?;
         }
         Ok(space)
+    }
+
+    /// The space of a vacant page depends on its first row, which has `len` bytes.
+    #[inline]
+    pub fn for_row(self, len: usize) -> Space {
+        if self.lines == 0 { Space { upper: Form::for_row(len).end(), ..self } } else { self }
     }
 
     /// Ignores the hints, and so checks every line pointer.

@@ -25,8 +25,12 @@ pub mod info {
     pub const XMAX_INVALID: u16 = 0x0800;
     pub const XMAX_IS_MULTI: u16 = 0x1000;
     pub const UPDATED: u16 = 0x2000;
+    pub const MOVED_OFF: u16 = 0x4000;
+    pub const MOVED_IN: u16 = 0x8000;
 
     pub const FROZEN: u16 = XMIN_COMMITTED | XMIN_ABORTED;
+    /// Only heap has ever set these. See [`crate::mvcc::legacy`].
+    pub const MOVED: u16 = MOVED_OFF | MOVED_IN;
     /// What a reader may write. Those of xmin are no hints where both are set.
     pub const HINTS: u16 = FROZEN | XMAX_COMMITTED | XMAX_INVALID;
     /// The bits that describe the body, and so never change.
@@ -173,7 +177,9 @@ impl Header {
     /// Whether xmax may name a transaction that deleted or updated the row.
     #[inline]
     pub fn may_be_deleted(&self) -> bool {
-        !self.has(info::XMAX_INVALID | info::LOCK_ONLY) && self.raw_xmax != 0
+        !self.has(info::XMAX_INVALID | info::LOCK_ONLY)
+            && self.raw_xmax != 0
+            && !self.has_old_exclusive_lock()
     }
 
     #[inline]
@@ -207,7 +213,8 @@ impl Header {
     #[inline]
     pub fn set_command(&mut self, command: Command) {
         self.command = command.id;
-        self.infomask = self.infomask & !info::COMBO_CID | if command.combo { info::COMBO_CID } else { 0 };
+        self.infomask = self.infomask & !(info::COMBO_CID | info::MOVED)
+            | if command.combo { info::COMBO_CID } else { 0 };
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::ids::{MultiId, Tid, Xid};
 use crate::mvcc::freeze::{self, Cutoffs, Impossible};
+use crate::mvcc::legacy;
 use crate::mvcc::visibility::Judge;
 use crate::mvcc::xact::Transactions;
 use crate::row::{Header, info, info2};
@@ -79,7 +80,8 @@ pub fn carry(
         infomask2: row.infomask2 & !(info2::HEAP_ONLY | info2::HOT_UPDATED),
         ..*row
     };
-    freeze::plan(row, &limits.cutoffs(), xacts)?.unwrap_or_default().apply(&mut header);
+    header = legacy::modernised(header).ok_or(Impossible)?;
+    freeze::plan(&header, &limits.cutoffs(), xacts)?.unwrap_or_default().apply(&mut header);
     Ok(Carried { header, successor, name: follows_kept.then_some(Version { tid, xmin: row.raw_xmin.0 }) })
 }
 

@@ -105,7 +105,8 @@ fn index_wal_goes_where_an_update_would_stay_on_its_page() {
     };
     let on_heap = INDEX.record_bytes + INDEX.image_bytes;
     assert_eq!(index_bytes(None, 1), on_heap, "the key changes");
-    assert_eq!(index_bytes(Some(100), 0), on_heap, "the page is full");
+    assert_eq!(index_bytes(Some(99), 0), on_heap, "the page is full");
+    assert_eq!(index_bytes(Some(100), 0), index_bytes(None, 0), "that fillfactor is to be reset");
     // Half the records go, and with them fewer than half the images.
     assert!((on_heap / 2..on_heap * 3 / 4).contains(&index_bytes(None, 0)));
 }

@@ -64,7 +64,11 @@ fn ids_that_the_table_cannot_hold_are_refused() {
         row
     };
     let xacts = Xacts::with([(4600, Fate::Aborted)]);
-    let multi = Xmax { raw: 1, bits: info::XMAX_IS_MULTI | info::LOCK_ONLY, keys_updated: false };
+    let multi = Xmax {
+        raw: 1,
+        bits: info::XMAX_IS_MULTI | info::LOCK_ONLY | info::KEY_SHARE_LOCK,
+        keys_updated: false,
+    };
     let cutoffs = Cutoffs { table_multi: MultiId(2), ..cutoffs(5000, 2) };
     for row in [header(3999), header(4600), with_xmax(Xmax::key_sharer(Xid(3999))), with_xmax(multi)] {
         assert_eq!(plan(&row, &cutoffs, &xacts), Err(Impossible), "{row:?}");

@@ -24,7 +24,8 @@ fn exactly_the_unlogged_bits_are_hidden() {
     let sheet = one_row();
     for (at, bit) in (0..40).chain(ROW - 8..PAGE_SIZE).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
         let hidden = match at {
-            ROW..8177 => matches!((at - ROW, bit), (8..12, _) | (20, 5) | (21, 0..4)),
+            // Heap's two bits for a moved row go with the command field, which they give its meaning.
+            ROW..8177 => matches!((at - ROW, bit), (8..12, _) | (20, 5) | (21, 0..4 | 6..8)),
             _ => matches!((at, bit), (0..10 | 20..24 | 28..8184 | 8187 | 8190.., _) | (10, 0..2)),
         };
         let mut changed = *sheet.bytes;

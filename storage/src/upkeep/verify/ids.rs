@@ -29,6 +29,7 @@ impl IdRange {
         let (oldest, next) = (self.oldest_multi, self.next_multi);
         match row.multi() {
             None => self.check_xid("xmax", Xid(row.raw_xmax)),
+            Some(_) if row.has_old_multi() => Ok(()),
             Some(multi) if multi.0 != 0 && within(multi.0, oldest.0, next.0) => Ok(()),
             Some(multi) => Err(Fault::Multi { multi, oldest, next }),
         }

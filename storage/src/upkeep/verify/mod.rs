@@ -116,10 +116,10 @@ impl<T: Transactions> Verifier<'_, T> {
                     Fate::Mine | Fate::Running => false,
                 }
         };
-        if contradicts(row.xmin(), info::XMIN_COMMITTED, info::XMIN_ABORTED) {
+        if !row.has(info::MOVED) && contradicts(row.xmin(), info::XMIN_COMMITTED, info::XMIN_ABORTED) {
             return Err(Fault::Hint("xmin"));
         }
-        let lone_writer = !row.has(info::LOCK_ONLY | info::XMAX_IS_MULTI);
+        let lone_writer = !row.has(info::LOCK_ONLY | info::XMAX_IS_MULTI) && !row.has_old_exclusive_lock();
         if lone_writer && contradicts(Xid(row.raw_xmax), info::XMAX_COMMITTED, info::XMAX_INVALID) {
             return Err(Fault::Hint("xmax"));
         }
