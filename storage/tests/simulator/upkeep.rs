@@ -11,6 +11,7 @@ use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::visibility::{Hints, Judge, Life};
 use wal_delta_storage::page::map::MapChange;
 use wal_delta_storage::page::{Form, Page, PageMut, Pointer};
+use wal_delta_storage::row::{Xmax, info};
 use wal_delta_storage::upkeep::convert;
 use wal_delta_storage::upkeep::moves::{self, Room, Way};
 use wal_delta_storage::upkeep::prune::{self, Survivor};
@@ -162,7 +163,15 @@ impl Server<'_> {
             Form::Heap => ("pages adopted", convert::adopted(&page).unwrap()),
             _ => ("pages released", Some(convert::released(&page).unwrap())),
         };
+        // Adoption drops an xmax that a hint calls void, as freezing does.
+        let rows = page.rows().flatten().filter(|_| page.form() == Form::Heap);
+        let void: Vec<_> =
+            rows.filter(|row| row.row.header().has(info::XMAX_INVALID)).map(|row| row.line).collect();
         if let Some(image) = image {
+            for line in void {
+                let version = self.model.row_mut(Tid { block, line });
+                (version.xmax, version.hot_updated) = (Xmax::NONE, false);
+            }
             self.counts.add(what, true);
             self.write(
                 Xid::INVALID,
