@@ -8,8 +8,8 @@ use super::{adopted_pages, bare_leaves, call, check, convert, method_of, start};
 use crate::support::{Disk, Ledger, Load, Pause, cramped_server, restartpoint};
 
 with_and_without_checksums!(
-    torn_crash_while_patches_go,
-    torn_crash_while_pages_go_or_at_the_switch,
+    crash_paused_while_patches_go,
+    crash_paused_while_pages_go_or_at_the_switch,
     torn_crash_after_in_out_and_in,
     standby_follows_and_crashes,
     restore_from_before_both,
@@ -58,14 +58,14 @@ fn crash_on_the_way_out(cluster: &mut Cluster, ledger: &Ledger, points: &[&str])
     check(ledger, cluster);
 }
 
-fn torn_crash_while_patches_go(checksums: bool) {
+fn crash_paused_while_patches_go(checksums: bool) {
     let (mut cluster, ledger) = heap_ledger(checksums);
     let points =
         ["convert_leaving", "convert_storing_plain", "convert_stored_plain", "convert_patches_removed"];
     crash_on_the_way_out(&mut cluster, &ledger, &points);
 }
 
-fn torn_crash_while_pages_go_or_at_the_switch(checksums: bool) {
+fn crash_paused_while_pages_go_or_at_the_switch(checksums: bool) {
     let (mut cluster, ledger) = heap_ledger(checksums);
     crash_at(&mut cluster, &ledger, "wal_delta", "convert_switching");
     crash_on_the_way_out(
