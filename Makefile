@@ -206,7 +206,7 @@ test-core: stage
 run-demo: stage-release
 	@PG_CONFIG='$(call staged,release)' $(CARGO) run -q $(LAB) --bin demo
 
-# docs/benchmark.md explains ONLY, QUICK and BENCH_FLAGS.
+# docs/performance.md explains ONLY, QUICK and BENCH_FLAGS.
 .PHONY: bench
 bench:
 	@$(MAKE) -s stage-release >/dev/null

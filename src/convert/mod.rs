@@ -1,4 +1,4 @@
-//! `wal_delta_convert()`: changing a table's access method without a rewrite. `docs/conversion.md` explains it.
+//! `wal_delta_convert()`: changing a table's access method without a rewrite. `docs/operations.md` explains it.
 
 mod choice;
 pub mod new_tables;

@@ -106,7 +106,7 @@ fn wal_level() -> Finding {
                 note(detail, "Set wal_delta.decode = published and restart, if nothing decodes these tables.")
             }
             None => note(
-                format!("{lead}; page images are still saved"),
+                format!("{lead}; the saving on page images remains"),
                 "Set wal_level = replica if nothing uses logical decoding.",
             ),
         }
@@ -114,7 +114,7 @@ fn wal_level() -> Finding {
         ok("wal_level is replica")
     } else {
         note(
-            "wal_level is minimal, so updates log whole rows; page images are still saved",
+            "wal_level is minimal, so updates log whole rows; the saving on page images remains",
             "Set wal_level = replica to log only what changed.",
         )
     }

@@ -1,5 +1,5 @@
 //! Compressing large values and storing them out of line, plain or as patches.
-//! `docs/large-values.md` explains it.
+//! `docs/design.md` explains it.
 
 mod check;
 mod fetch;

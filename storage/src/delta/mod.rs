@@ -1,4 +1,4 @@
-//! Deltas: a target, described by what it shares with a source. `docs/encodings.md` has the format.
+//! Deltas: a target, described by what it shares with a source. `docs/format.md` has the format.
 //!
 //! Row versions and TOAST patches both use it. A delta holds neither length: the reader knows the target's,
 //! and the source's has no bearing on the meaning, because redo does not know it.

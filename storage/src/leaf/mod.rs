@@ -1,4 +1,4 @@
-//! B-tree leaves without page images. `docs/indexes.md` gives the rules I1 to I7.
+//! B-tree leaves without page images. `docs/safety.md` gives the rules I1 to I7.
 //!
 //! The leaves are core's. An insert moves no tuple, so a torn leaf lacks only its [`Skeleton`].
 

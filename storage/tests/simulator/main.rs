@@ -1,6 +1,6 @@
 //! A seeded simulator of crashes without page images, over the real pages, records and protocol.
 //!
-//! `SIM_CRASHES` sets how many crashes to run, and `SIM_SEED` the first seed. `docs/safety.md` has more.
+//! `SIM_CRASHES` sets how many crashes to run, and `SIM_SEED` the first seed. `docs/testing.md` has more.
 
 mod check;
 mod disk;

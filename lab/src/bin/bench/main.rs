@@ -1,4 +1,4 @@
-//! The benchmark: heap, tuned heap and wal_delta in alternation. `docs/benchmark.md` describes it.
+//! The benchmark: heap, tuned heap and wal_delta in alternation. `docs/performance.md` describes it.
 #![forbid(unsafe_code)]
 
 mod case;

@@ -1,4 +1,4 @@
-//! B-tree leaves without page images. Tests name the rules I1 to I7 of `docs/indexes.md`.
+//! B-tree leaves without page images. Tests name the rules I1 to I7 of `docs/safety.md`.
 
 mod behaviour;
 mod crash;

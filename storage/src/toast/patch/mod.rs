@@ -1,4 +1,4 @@
-//! TOAST patches: a large value stored as a delta against an unchanged base. `docs/encodings.md` has the format.
+//! TOAST patches: a large value stored as a delta against an unchanged base. `docs/format.md` has the format.
 //!
 //! Bases and results are uncompressed, and have no varlena header.
 
