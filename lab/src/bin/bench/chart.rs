@@ -20,7 +20,7 @@ const SERIES: [(Variant, &str); 2] = [(Variant::TunedHeap, "#d98e04"), (Variant:
 
 pub fn draw_all(directory: &Path) -> io::Result<()> {
     let mut reports = Vec::new();
-    for section in ["tpcc", "applications", "oltp", "toast", "logical"] {
+    for section in ["tpcc", "applications", "sysbench", "oltp", "toast", "logical"] {
         reports.extend(load(directory, section)?);
     }
     if !reports.is_empty() {

@@ -38,7 +38,7 @@ pub struct Options {
     /// How many times each variant runs
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
-    /// How long each run of pgbench or sysbench lasts
+    /// How long each run of pgbench lasts
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
     /// Hold pgbench to this many transactions a second, so that all variants do the same work

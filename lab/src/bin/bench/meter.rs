@@ -18,6 +18,7 @@ use crate::case::Sample;
 
 pub const TIME: &str = "time, ms";
 pub const INSTRUCTIONS: &str = "backend instructions/op";
+pub const CPU: &str = "backend CPU, ns/op";
 pub const WAL: &str = "WAL, B/op";
 
 /// Runs `work` in a session, and returns its time, the backend's instructions or else its CPU time, and the
@@ -26,20 +27,31 @@ pub fn measure(client: &mut Client, operations: u64, work: impl FnOnce(&mut Clie
     let wal_position = "SELECT (pg_current_wal_insert_lsn() - '0/0')::float8";
     let wal_before: f64 = client.value(wal_position);
     let backend = backend_of(client);
-    let cpu_time = || backend.schedstat().expect("the backend's CPU time").sum_exec_runtime;
     // Virtual machines often have no counters, and perf_event_paranoid may withhold them.
     let mut counter =
         perf_event::Builder::new().observe_pid(backend.pid).kind(Hardware::INSTRUCTIONS).build();
     let counting = counter.as_mut().ok().and_then(|counter| counter.enable().ok().map(|()| counter));
 
-    let (cpu_before, started) = (cpu_time(), Instant::now());
+    let (cpu_before, started) = (nanoseconds_run(&backend), Instant::now());
     work(client);
     let time = milliseconds(started);
     let effort = match counting.and_then(|counter| counter.read().ok()) {
         Some(instructions) => (INSTRUCTIONS, instructions as f64 / operations as f64),
-        None => ("backend CPU, ns/op", (cpu_time() - cpu_before) as f64 / operations as f64),
+        None => (CPU, (nanoseconds_run(&backend) - cpu_before) / operations as f64),
     };
     vec![(TIME, time), effort, (WAL, (client.value::<f64>(wal_position) - wal_before) / operations as f64)]
+}
+
+/// Runs `work` in a session, and returns the backend's CPU time in nanoseconds.
+pub fn cpu_time(client: &mut Client, work: impl FnOnce(&mut Client)) -> f64 {
+    let backend = backend_of(client);
+    let before = nanoseconds_run(&backend);
+    work(client);
+    nanoseconds_run(&backend) - before
+}
+
+fn nanoseconds_run(backend: &Process) -> f64 {
+    backend.schedstat().expect("the backend's CPU time").sum_exec_runtime as f64
 }
 
 pub fn milliseconds(since: Instant) -> f64 {

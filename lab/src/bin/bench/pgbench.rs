@@ -44,10 +44,10 @@ fn command(server: &Server) -> Command {
 }
 
 /// Runs a script from one client. The same arguments give the same statements.
-pub fn run_script(server: &Server, script: &str, transactions: u64) {
+pub fn run_script(server: &Server, script: &str, transactions: u64, seed: u64) {
     let path = server.write_file("script.sql", script);
     command(server)
-        .args(["--random-seed=1", &format!("--transactions={transactions}"), "--file"])
+        .args([&format!("--random-seed={seed}"), &format!("--transactions={transactions}"), "--file"])
         .arg(path)
         .run();
 }

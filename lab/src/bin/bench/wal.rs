@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
 use std::process::Stdio;
 
 use lab::postgres::types::PgLsn;
 use lab::{Cluster, Sql};
 
 use crate::case::Sample;
+use crate::meter::WAL;
 
 const TABLE: &str = "  table";
 const TOAST: &str = "  TOAST, with its index";
@@ -18,8 +18,10 @@ const COMMIT: &str = "  commit";
 const OTHER: &str = "  other";
 const IMAGES: &str = "  page images, within those";
 
-/// Bytes per operation of each part. The cluster must have kept the WAL, and still have the tables.
-pub fn split(cluster: &Cluster, range: Range<u64>, operations: f64) -> Sample {
+/// Bytes per operation since `start`, in all and of each part. The cluster must have kept the WAL, and still
+/// have the tables.
+pub fn since(cluster: &Cluster, start: u64, operations: f64) -> Sample {
+    let range = start..cluster.insert_lsn().into();
     cluster.flush_wal();
     let parts = parts_by_file(cluster);
     let [start, end] = [range.start, range.end].map(PgLsn::from);
@@ -46,8 +48,9 @@ pub fn split(cluster: &Cluster, range: Range<u64>, operations: f64) -> Sample {
 
     bytes.insert(OTHER, range.end - range.start - bytes.values().sum::<u64>());
     bytes.insert(IMAGES, images);
+    bytes.insert(WAL, range.end - range.start);
     let per_operation = |part| (part, bytes.get(part).copied().unwrap_or(0) as f64 / operations);
-    [TABLE, TOAST, INDEX, COMMIT, OTHER, IMAGES].map(per_operation).to_vec()
+    [WAL, TABLE, TOAST, INDEX, COMMIT, OTHER, IMAGES].map(per_operation).to_vec()
 }
 
 fn parts_by_file(cluster: &Cluster) -> HashMap<u32, &'static str> {

@@ -1,10 +1,12 @@
 //! The files in `lab/workloads`: `-- key: value` headers, set-up SQL, and a pgbench script below `-- run`.
 
+use std::fmt::{self, Display};
 use std::fs;
 use std::path::Path;
 use std::str::FromStr;
 
 use lab::Sql;
+use lab::postgres::Client;
 
 use crate::case::Variant;
 use crate::server::Server;
@@ -90,6 +92,62 @@ fn header<T: FromStr>(text: &str, key: &str) -> Option<T> {
 
 pub fn tables(server: &Server) -> Vec<String> {
     server.connect().lines("SELECT tablename FROM pg_tables WHERE schemaname = 'work' ORDER BY 1")
+}
+
+/// Vacuums what autovacuum would with its default thresholds, and says whether there was any.
+pub fn vacuum_what_is_due(client: &mut Client) -> bool {
+    client.run("SELECT pg_stat_force_next_flush()");
+    let due = client.lines(
+        "SELECT s.relname FROM pg_stat_user_tables s JOIN pg_class c ON c.oid = relid
+         WHERE n_dead_tup > 50 + 0.2 * reltuples OR n_ins_since_vacuum > 1000 + 0.2 * reltuples ORDER BY 1",
+    );
+    due.iter().for_each(|table| client.run(&format!("VACUUM {table}")));
+    !due.is_empty()
+}
+
+pub const CYCLE: &str = "transactions until the vacuum";
+
+/// A whole cycle: a checkpoint and a stretch of work, numbered from 1, until a vacuum is due and has run.
+/// Returns how many stretches that took. The work must leave dead rows that pruning does not remove.
+pub fn until_vacuumed(server: &Server, mut stretch: impl FnMut(u64)) -> u64 {
+    let is_last = |&number: &u64| {
+        server.run("CHECKPOINT");
+        stretch(number);
+        server.wait_for_idle();
+        vacuum_what_is_due(&mut server.connect())
+    };
+    (1..1000).find(is_last).expect("a vacuum comes due")
+}
+
+/// Transactions of one statement each that a backend runs by itself, with a checkpoint before each stretch.
+pub struct Stretches {
+    pub rows: u64,
+    pub count: u64,
+    pub length: u64,
+}
+
+impl Stretches {
+    pub fn transactions(&self) -> u64 {
+        self.count * self.length
+    }
+
+    /// The statement is PL/pgSQL, where `i` counts the transactions and `:any_row` is from 1 to `:rows`.
+    pub fn run(&self, client: &mut Client, statement: &str) {
+        let statement = statement.replace(":any_row", "1 + abs(hashint4(i)) % :rows");
+        let statement = statement.replace(":rows", &self.rows.to_string());
+        for before in (0..self.count).map(|number| number * self.length) {
+            client.run("CHECKPOINT");
+            let numbers = format!("{}..{}", before + 1, before + self.length);
+            client.run(&format!("DO $$ BEGIN FOR i IN {numbers} LOOP {statement}; COMMIT; END LOOP; END $$"));
+        }
+    }
+}
+
+impl Display for Stretches {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self { rows, length, .. }, transactions) = (self, self.transactions());
+        write!(f, "{rows} rows, {transactions} transactions, a checkpoint after every {length}")
+    }
 }
 
 /// Stops the benchmark if the variants of a seeded workload end with different rows.

@@ -1,13 +1,15 @@
-//! Whole applications, from `lab/applications`. Each file sets up its tables, a procedure `transact` that makes
-//! one transaction, and a view `violations` of the conditions that do not hold.
+//! Whole applications: sysbench's, and those of `lab/applications`. Each file there sets up its tables, a
+//! procedure `transact` that makes one transaction, and a view `violations` of the conditions that do not hold.
 
+use std::process::Command;
 use std::time::Instant;
 
-use lab::Sql;
 use lab::postgres::Client;
+use lab::{Run, Sql};
 
 use crate::case::{Bench, Variant};
 use crate::meter::WAL;
+use crate::pgbench::number_after;
 use crate::report::Goal;
 use crate::sections::throughput::TPS;
 use crate::server::{self, Server};
@@ -22,6 +24,14 @@ const VARIANTS: &[Variant] = &[
     Variant::CompressedWalDelta,
     Variant::HeapWithoutImages,
 ];
+
+fn goals() -> [Goal; 3] {
+    [
+        Goal::at_most(WAL, 0.5).against(Variant::TunedHeap),
+        Goal::at_most(WAL, 1.15).against(Variant::HeapWithoutImages),
+        Goal::at_least(TPS, 1.0),
+    ]
+}
 
 struct Application {
     name: &'static str,
@@ -66,13 +76,8 @@ fn run(bench: &mut Bench, &Application { name, sql, size, unit, interval, interv
     let mut server = Server::start(bench, server::builder().set("wal_keep_size", "2GB"));
     let conditions =
         format!("{size} {unit}, {transactions} transactions, a checkpoint after every {interval}");
-    let goals = [
-        Goal::at_most(WAL, 0.5).against(Variant::TunedHeap),
-        Goal::at_most(WAL, 1.15).against(Variant::HeapWithoutImages),
-        Goal::at_least(TPS, 1.0),
-    ];
     let mut same_rows = SameRows::default();
-    bench.case(name, &conditions).variants(VARIANTS).rounds(1).goals(goals).run(|variant| {
+    bench.case(name, &conditions).variants(VARIANTS).rounds(1).goals(goals()).run(|variant| {
         server.reset(variant);
         let sql = sql.replace(":storage", &variant.storage()).replace(":size", &size.to_string());
         server.psql(&format!("SELECT setseed(0.5);\n{COMMON}{sql}"));
@@ -90,9 +95,7 @@ fn run(bench: &mut Bench, &Application { name, sql, size, unit, interval, interv
             transact(&mut client, first..first + interval);
             seconds += started.elapsed().as_secs_f64();
         }
-        let end = server.wal_position();
-        let mut sample = vec![(WAL, (end - start) as f64 / transactions)];
-        sample.extend(wal::split(&server, start..end, transactions));
+        let mut sample = wal::since(&server, start, transactions);
         sample.push((TPS, transactions / seconds));
 
         server.kill();
@@ -108,12 +111,46 @@ fn transact(client: &mut Client, numbers: std::ops::Range<u64>) {
     for number in numbers {
         client.run(&format!("CALL transact({number})"));
         if number % 500 == 499 {
-            client.run("SELECT pg_stat_force_next_flush()");
-            let due = client.lines(
-                "SELECT s.relname FROM pg_stat_user_tables s JOIN pg_class c ON c.oid = relid
-                 WHERE n_dead_tup > 50 + 0.2 * reltuples OR n_ins_since_vacuum > 1000 + 0.2 * reltuples ORDER BY 1",
-            );
-            due.iter().for_each(|table| client.run(&format!("VACUUM {table}")));
+            workload::vacuum_what_is_due(client);
         }
+    }
+}
+
+/// With `fsync` on. Checkpoints come by the count of transactions, so that a faster variant gets no fewer.
+pub fn sysbench(bench: &mut Bench) {
+    if Command::new("sysbench").arg("--version").try_run().is_err() {
+        println!("Skipped: sysbench is not installed. On Debian and Ubuntu: apt-get install sysbench");
+        return;
+    }
+    let (rows, interval) = bench.size((100_000, 2000), (5000, 200));
+    let server = Server::start(bench, server::builder().set("fsync", "on").set("wal_keep_size", "2GB"));
+    let conditions =
+        format!("8 threads, {rows} rows, a checkpoint after every {interval}, up to a due vacuum");
+    for test in ["oltp_read_write", "oltp_write_only"] {
+        let sysbench = |args: &[&str]| {
+            let mut command = server.command("sysbench");
+            command.args([test, "--db-driver=pgsql", "--pgsql-user=postgres", "--pgsql-db=postgres"]);
+            command.arg(format!("--pgsql-host={}", server.dir().display()));
+            command.arg(format!("--table-size={rows}")).args(args).run()
+        };
+        bench.case(test, &conditions).variants(VARIANTS).rounds(1).goals(goals()).run(|variant| {
+            server.reset(variant);
+            sysbench(&["prepare"]);
+            if let Some(percent) = variant.fillfactor() {
+                server.run(&format!("ALTER TABLE sbtest1 SET (fillfactor = {percent})"));
+                server.run("VACUUM FULL sbtest1");
+            }
+            server.run("VACUUM ANALYZE sbtest1");
+            let (start, mut transactions, mut seconds) = (server.wal_position(), 0.0, 0.0);
+            workload::until_vacuumed(&server, |number| {
+                let (events, seed) = (format!("--events={interval}"), format!("--rand-seed={number}"));
+                let output = sysbench(&["--threads=8", "--time=0", &events, &seed, "run"]);
+                transactions += number_after(&output, "transactions:");
+                seconds += number_after(&output, "total time:");
+            });
+            let mut sample = wal::since(&server, start, transactions);
+            sample.extend([(TPS, transactions / seconds), (workload::CYCLE, transactions)]);
+            sample
+        });
     }
 }

@@ -128,52 +128,89 @@ pub fn restore(bench: &mut Bench) {
     });
 }
 
-/// The standby receives all the WAL before it replays any, so that the primary's pace plays no part.
 pub fn replay(bench: &mut Bench) {
     const CHECKPOINTS: u64 = 3;
     let scale = bench.size(50, 1);
-    let per_checkpoint = scale * ACCOUNT_PAGES_PER_SCALE;
-    let transactions = (CHECKPOINTS * per_checkpoint) as f64;
-    let buffers = scale * ACCOUNT_PAGES_PER_SCALE / 10;
-    let conditions = format!(
-        "{transactions} TPC-B transactions at scale {scale} over {CHECKPOINTS} checkpoints, {buffers} buffers"
+    let pages = scale * ACCOUNT_PAGES_PER_SCALE;
+    let transactions = CHECKPOINTS * pages;
+    compare_replay(
+        bench,
+        &Replay {
+            cases: &[("evicted cache", true)],
+            variants: Variant::TIMED,
+            about: format!(
+                "{transactions} TPC-B transactions at scale {scale} over {CHECKPOINTS} checkpoints"
+            ),
+            transactions,
+            buffers: pages / 10,
+            set_up: &|server, variant| pgbench::set_up(server, variant, scale),
+            work: &|server| {
+                for seed in 1..=CHECKPOINTS {
+                    server.run("CHECKPOINT");
+                    pgbench::run_counted(server, pages, seed);
+                }
+            },
+        },
     );
+}
+
+pub struct Replay<'a> {
+    /// Each one's name, and whether the tables are kept out of the kernel's cache.
+    pub cases: &'a [(&'a str, bool)],
+    pub variants: &'a [Variant],
+    pub about: String,
+    pub transactions: u64,
+    /// The standby's `shared_buffers`.
+    pub buffers: u64,
+    pub set_up: &'a dyn Fn(&Server, Variant),
+    pub work: &'a dyn Fn(&Server),
+}
+
+/// The standby receives all the WAL before it replays any, so that the primary's pace plays no part.
+pub fn compare_replay(bench: &mut Bench, replay: &Replay) {
+    let conditions = format!("{}, {} buffers", replay.about, replay.buffers);
+    let transactions = replay.transactions as f64;
     let (server, mut backlogs) = (start(bench), Backlogs::default());
     let fall_behind = |variant| {
-        pgbench::set_up(&server, variant, scale);
+        (replay.set_up)(&server, variant);
         let mut standby = server.standby();
         standby.catch_up(&server);
         standby.run("SELECT pg_wal_replay_pause()");
         let start = server.wal_position();
-        for seed in 1..=CHECKPOINTS {
-            server.run("CHECKPOINT");
-            pgbench::run_counted(&server, per_checkpoint, seed);
-        }
+        (replay.work)(&server);
         let end = server.flush_wal();
         standby.wait_for_query(&format!("SELECT pg_last_wal_receive_lsn() >= '{end}'"));
         standby.stop();
         standby.set("primary_conninfo", "");
-        standby.set("shared_buffers", &buffers.to_string());
+        standby.set("shared_buffers", &replay.buffers.to_string());
         Backlog { cluster: standby, wal: start..end.into() }
     };
-    bench.case("evicted cache", &conditions).goals([Goal::at_least(TPS, 0.9)]).run(|variant| {
-        let Backlog { cluster: mut standby, wal } = backlogs.copy(variant, fall_behind);
-        let tables = standby.data_dir().join("base");
-        meter::evict(&tables);
-        let started = Instant::now();
-        let replay = || {
-            standby.start();
-            let mut client = standby.connect();
-            // Not `wait_for_replay`, whose patience a slow disk would outlast.
-            while client.value(&format!("SELECT pg_last_wal_replay_lsn() - '0/0' < {}", wal.end)) {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            started.elapsed().as_secs_f64()
-        };
-        let seconds = meter::repeat_during(Duration::from_millis(100), || meter::evict(&tables), replay);
-        vec![
-            (TPS, transactions / seconds),
-            (DEVICE_READS, Usage::of(&standby).read_from_device / transactions),
-        ]
-    });
+    for &(name, evicted) in replay.cases {
+        let case = bench.case(name, &conditions).variants(replay.variants);
+        case.goals([Goal::at_least(TPS, 0.9)]).run(|variant| {
+            let Backlog { cluster: mut standby, wal } = backlogs.copy(variant, fall_behind);
+            let tables = standby.data_dir().join("base");
+            let evict = || {
+                if evicted {
+                    meter::evict(&tables);
+                }
+            };
+            evict();
+            let started = Instant::now();
+            let catch_up = || {
+                standby.start();
+                let mut client = standby.connect();
+                // Not `wait_for_replay`, whose patience a slow disk would outlast.
+                while client.value(&format!("SELECT pg_last_wal_replay_lsn() - '0/0' < {}", wal.end)) {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                started.elapsed().as_secs_f64()
+            };
+            let seconds = meter::repeat_during(Duration::from_millis(100), evict, catch_up);
+            vec![
+                (TPS, transactions / seconds),
+                (DEVICE_READS, Usage::of(&standby).read_from_device / transactions),
+            ]
+        });
+    }
 }

@@ -18,7 +18,7 @@ pub fn run(bench: &mut Bench) {
         Server::start(bench, server::builder().set("autovacuum", "on").set("autovacuum_naptime", "1s"));
     let bytes_per_row = || server.value::<i64>("SELECT pg_relation_size('t')") as f64 / rows as f64;
     let script = format!("\\set id random(1, {rows})\nUPDATE t SET version = version + 1 WHERE id = :id;");
-    for width in [50, 100, 200, 500, 1000, 1500, 2000] {
+    for width in [50, 200, 500, 1000, 2000] {
         let goals = [LOADED, UPDATED].map(|it| Goal::at_most(it, 1.1)).into_iter();
         let case = bench.case(&format!("{width} B rows"), &format!("{rows} rows, autovacuum every second"));
         case.variants(Variant::COUNTED).rounds(1).goals(goals.filter(|_| width <= WIDEST_WITH_GOAL)).run(
@@ -31,7 +31,7 @@ pub fn run(bench: &mut Bench) {
                     width - FIXED_BYTES
                 ));
                 let loaded = bytes_per_row();
-                pgbench::run_script(&server, &script, 10 * rows);
+                pgbench::run_script(&server, &script, 10 * rows, 1);
                 vec![(LOADED, loaded), (UPDATED, bytes_per_row())]
             },
         );
