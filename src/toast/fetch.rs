@@ -127,41 +127,19 @@ fn read_slice(
     offset: usize,
     out: &mut [u8],
 ) -> Result<(), Unreadable> {
-    read_one_form(index, value_id, stored_len, offset, out).or_else(|unreadable| {
-        let (value, slice) = (ValuePointer::uncompressed(value_id, stored_len), offset..offset + out.len());
-        let plain =
-            read_chunks(index, value, slice, |at, bytes| out[at..][..bytes.len()].copy_from_slice(bytes));
-        plain.or_else(|_| {
-            let stored = StoredPatch::find(index, value_id)?.ok_or(unreadable)?;
-            read_patched(index, value_id, &stored, stored_len, offset, out)
-        })
-    })
-}
-
-#[inline]
-fn read_one_form(
-    index: &ChunkIndex,
-    value_id: u32,
-    stored_len: usize,
-    offset: usize,
-    out: &mut [u8],
-) -> Result<(), Unreadable> {
-    let (mut plain, mut patch) =
-        (Gather::new(stored_len, offset..offset + out.len()), StoredPatch::default());
-    scan(index, value_id, plain.wanted(), |tid, row, chunk| {
-        if chunk.is_of_patch() && !plain.has_begun() {
-            return Ok(patch.add(tid, row, chunk));
-        }
-        let (at, bytes) = plain.add(chunk)?;
-        out[at..][..bytes.len()].copy_from_slice(bytes);
-        Ok(true)
-    })?;
-    let look_further = plain.wanted().is_some() && !plain.has_begun();
-    let Some(stored) = (if look_further { StoredPatch::find(index, value_id)? } else { patch.if_any() })
-    else {
-        return Ok(plain.finish()?);
+    let (value, slice) = (ValuePointer::uncompressed(value_id, stored_len), offset..offset + out.len());
+    let mut met = StoredPatch::default();
+    let Err(fault) = read_chunks(index, value, slice, &mut met, copy_to(out)) else { return Ok(()) };
+    // Only a scan for the whole value, and one that nothing has cut short, has met all of a patch.
+    let stored = match met.if_any() {
+        Some(stored) if matches!(fault, Fault::Missing(_)) => stored,
+        _ => StoredPatch::find(index, value_id)?.ok_or(fault)?,
     };
     read_patched(index, value_id, &stored, stored_len, offset, out)
+}
+
+fn copy_to(out: &mut [u8]) -> impl FnMut(usize, &[u8]) {
+    |at, bytes| out[at..][..bytes.len()].copy_from_slice(bytes)
 }
 
 fn read_patched(
@@ -210,7 +188,9 @@ fn read_spans(
 ) -> Result<(), Fault> {
     match (value.method(), spans.last().map_or(0, |last| last.end)) {
         (None, _) | (_, 0) => spans.iter().try_for_each(|span| {
-            read_chunks(index, value, span.clone(), |at, bytes| take(span.start + at, bytes))
+            read_chunks(index, value, span.clone(), &mut StoredPatch::default(), |at, bytes| {
+                take(span.start + at, bytes)
+            })
         }),
         (_, len @ ..=MAX_BLOCK_LEN) => decompress(index, value, len).map(|contents| take(0, contents.data())),
         (Some(method), len) => {
@@ -249,26 +229,31 @@ pub fn read_compressed(
 /// The first `len` bytes of a value's chunks.
 fn read_stored(index: &ChunkIndex, value: ValuePointer, len: usize) -> Result<Varlena<'static>, Fault> {
     let mut stored = Varlena::zeroed(len, value.method().is_some());
-    let out = stored.data_mut();
-    read_chunks(index, value, 0..len, |at, bytes| out[at..][..bytes.len()].copy_from_slice(bytes))?;
+    read_chunks(index, value, 0..len, &mut StoredPatch::default(), copy_to(stored.data_mut()))?;
     Ok(stored)
 }
 
+/// Gives `take` a slice of the plain chunks, and `patch` any others that the scan comes to.
 fn read_chunks(
     index: &ChunkIndex,
     value: ValuePointer,
     slice: Range<usize>,
+    patch: &mut StoredPatch,
     mut take: impl FnMut(usize, &[u8]),
 ) -> Result<(), Fault> {
     if slice.is_empty() {
         return Ok(());
     }
     let (mut gather, mut copies) = (Gather::new(value.stored_len(), slice), Copies::default());
-    scan(index, value.value_id, gather.wanted(), |_, row, chunk| {
-        if chunk.is_of_patch() || copies.repeats(row, chunk) {
-            return Ok(!chunk.is_of_patch());
+    scan(index, value.value_id, gather.wanted(), |tid, row, chunk| {
+        if chunk.is_of_patch() {
+            return Ok(patch.add(tid, row, chunk));
         }
-        gather.add(chunk).map(|(at, bytes)| take(at, bytes)).map(|()| true)
+        if !copies.repeats(row, chunk) {
+            let (at, bytes) = gather.add(chunk)?;
+            take(at, bytes);
+        }
+        Ok(true)
     })?;
     gather.finish()
 }

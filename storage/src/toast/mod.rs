@@ -238,10 +238,6 @@ impl Gather {
         Ok((from - self.slice.start, &chunk.data[from - start..to - start]))
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.next != *self.wanted.start()
-    }
-
     pub fn finish(self) -> Result<(), Fault> {
         if self.next > *self.wanted.end() { Ok(()) } else { Err(Fault::Missing(self.next)) }
     }
