@@ -8,7 +8,7 @@ use lab::{Builder, Cluster, Run, Sql, wait_until};
 
 use crate::support::server;
 
-with_and_without_checksums!(freezing_logs_no_page_image);
+with_and_without_checksums!(freezing_logs_no_page_image, pages_are_frozen_early_where_heaps_are);
 
 /// A connection that keeps the server's messages.
 struct Session {
@@ -187,6 +187,68 @@ fn freezing_logs_no_page_image(checksums: bool) {
     cluster.kill();
     cluster.start();
     assert_says(&Session::new(&cluster).vacuum("ours", ", FREEZE"), "1 scanned");
+    check_indexes(&cluster);
+}
+
+fn frozen_pages(session: &mut Session) -> [i64; 2] {
+    session.client.run("CREATE EXTENSION IF NOT EXISTS pg_visibility");
+    ["ours", "twin"].map(|table| {
+        session.client.value(&format!("SELECT all_frozen FROM pg_visibility_map_summary('{table}')"))
+    })
+}
+
+/// From 16 on, heap freezes a page that it logs an image of: to prune it or, with checksums, for its hints.
+fn pages_are_frozen_early_where_heaps_are(checksums: bool) {
+    let (cluster, mut session) = twins(quiet().checksums(checksums), 0);
+    session.on_both("INSERT INTO @ SELECT id, id FROM generate_series(0, 226 * 30 - 1) id");
+    let delete = |page: u32| format!("DELETE FROM @ WHERE ctid = '({page},1)'");
+    (0..5).for_each(|page| session.on_both(&delete(page)));
+    cluster.run("CHECKPOINT");
+    (5..15).for_each(|page| session.on_both(&delete(page)));
+    session.on_both("VACUUM @");
+    let expected = match (cluster.install().major, checksums) {
+        (15, _) => 0,
+        (_, false) => 5,
+        (_, true) => 20,
+    };
+    assert_eq!(frozen_pages(&mut session), [expected; 2]);
+    check_indexes(&cluster);
+}
+
+fn figure_before(report: &str, words: &str) -> i64 {
+    let figure = report.split(words).next().and_then(|text| text.rsplit(' ').next()?.parse().ok());
+    figure.unwrap_or_else(|| panic!("no figure before \"{words}\" in:\n{report}"))
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18 or later"]
+fn eager_freezing_leaves_an_aggressive_vacuum_no_more_to_do_than_on_heap() {
+    const PAGES: i64 = 8200;
+    // With the tables cached, neither vacuum reads far past its quota.
+    let (cluster, mut session) = twins(quiet().set("shared_buffers", "200MB"), 0);
+    session.on_both("ALTER TABLE @ SET (fillfactor = 10), ADD filler char(500) DEFAULT ''");
+    session.on_both(&format!("INSERT INTO @ SELECT generate_series(1, {PAGES})"));
+    session.on_both("VACUUM @");
+    session.client.run("SET vacuum_freeze_min_age = 0");
+    let mut vacuum = |table, options| session.vacuum(table, options);
+
+    // Every row is fresh, and stays so.
+    let report = vacuum("ours", "");
+    assert!((1..PAGES / 20).contains(&figure_before(&report, " eagerly scanned")), "{report}");
+    assert!(figure_before(&report, " pages set all-frozen") <= 32, "{report}");
+
+    cluster.run("CHECKPOINT");
+    for table in ["ours", "twin"] {
+        cluster.run(&format!("ALTER TABLE {table} SET (vacuum_max_eager_freeze_failure_rate = 0)"));
+        assert_says(&vacuum(table, ""), ", 0 eagerly scanned");
+        cluster.run(&format!("ALTER TABLE {table} RESET (vacuum_max_eager_freeze_failure_rate)"));
+    }
+    let [ours, heap] = ["ours", "twin"].map(|table| {
+        assert_says(&vacuum(table, ""), "disabling eager scanning after freezing 16");
+        figure_before(&vacuum(table, ", FREEZE"), " scanned (")
+    });
+    eprintln!("{ours} pages, and {heap} on heap");
+    assert!(ours <= PAGES * 4 / 5 + 1 && ours <= heap + 32);
     check_indexes(&cluster);
 }
 

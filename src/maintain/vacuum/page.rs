@@ -4,20 +4,23 @@ use super::Vacuum;
 use crate::pg::buffer::maps::{self, VisibilityReader};
 use crate::pg::buffer::{Exclusive, Locked, Pin};
 use crate::pg::maintain::checking;
+use crate::pg::maintain::vacuum::FREEZES_WITH_IMAGES;
 use crate::pg::maintain::vacuum::dead_items::Lines;
 use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::wal::xlog;
 use crate::pg::xact::Xacts;
 use crate::pg::xact::snapshot::Horizon;
-use crate::table::adoption;
 use crate::table::damage::{self, OrDamaged};
 use crate::table::prune::Cleanup;
+use crate::table::{adoption, hints};
+use crate::wal::epoch;
 use storage::ids::{Block, Line, Xid};
 use storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use storage::page::space::Space;
-use storage::page::{Damage, Flag, Form, Page, Pointer};
+use storage::page::{self, Damage, Flag, Form, Page, Pointer};
 use storage::upkeep::moves::Room;
 use storage::upkeep::prune::Pruning;
-use storage::upkeep::vacuum::{self, FalseMark, Survey};
+use storage::upkeep::vacuum::{self, FalseMark, Occasion, Survey};
 
 /// What the first visit leaves behind.
 struct Visit {
@@ -28,11 +31,16 @@ struct Visit {
 
 impl Vacuum<'_> {
     /// Returns the lines that wait for the indexes to forget them.
-    pub(super) fn scan_page(&mut self, pin: &mut Pin, map: &mut VisibilityReader) -> Vec<Line> {
+    pub(super) fn scan_page(&mut self, pin: &mut Pin, eager: bool, map: &mut VisibilityReader) -> Vec<Line> {
+        let occasion = if eager && self.relation.needs_wal() {
+            Occasion::Eager(epoch::current())
+        } else {
+            Occasion::Usual
+        };
         let block = pin.block();
-        let cleaned = pin.try_cleanup().map(|locked| self.clean(locked, map));
+        let cleaned = pin.try_cleanup().map(|locked| self.clean(locked, occasion, map));
         let visit = cleaned.or_else(|| self.only_look(pin).transpose());
-        let visit = visit.unwrap_or_else(|| self.clean(pin.cleanup(), map));
+        let visit = visit.unwrap_or_else(|| self.clean(pin.cleanup(), occasion, map));
         let Visit { mut survey, mut has_rows, space } = visit.or_damaged(self.relation, block);
         if !self.indexed {
             // No second visit will come for the dead lines of a page that could not be pruned.
@@ -78,7 +86,12 @@ impl Vacuum<'_> {
     }
 
     /// Prunes and freezes under a cleanup lock.
-    fn clean(&mut self, mut locked: Exclusive<'_>, map: &mut VisibilityReader) -> Result<Visit, Damage> {
+    fn clean(
+        &mut self,
+        mut locked: Exclusive<'_>,
+        occasion: Occasion,
+        map: &mut VisibilityReader,
+    ) -> Result<Visit, Damage> {
         let (page, mut space) = self.proved(&locked)?;
         if page.is_new() {
             // Whoever added the page may be about to use it. Its first row will initialise it.
@@ -89,14 +102,15 @@ impl Vacuum<'_> {
         let is_past = |xid: Xid| xid.precedes(self.cutoffs.may_xid) || horizon.is_past(xid);
         let pruning = storage::upkeep::prune::plan(page, &xacts, is_past, self.indexed)?;
         let mut survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
+        let occasion = if self.is_cold(page, &pruning) { Occasion::Cold } else { occasion };
         // A page in heap form is about to cost an image, which may as well adopt it.
         let wants_adopting =
             !page.has(Flag::AllVisible) || survey.must_freeze(&self.cutoffs) || !self.options.skips_pages();
         if wants_adopting && page.form() == Form::Heap && adoption::adopt(self.relation, &mut locked) {
-            return self.clean(locked, map);
+            return self.clean(locked, occasion, map);
         }
         let page = damage::checked(self.relation, &locked);
-        survey.freeze_if_due(page, &pruning, &self.cutoffs, &xacts)?;
+        survey.freeze_if_due(page, &pruning, occasion, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() {
             adoption::adopt(self.relation, &mut locked);
@@ -105,6 +119,17 @@ impl Vacuum<'_> {
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());
         Ok(Visit { survey, has_rows: !pruning.survivors.is_empty(), space })
+    }
+
+    /// See [`Occasion::Cold`].
+    fn is_cold(&self, page: Page<'_>, pruning: &Pruning) -> bool {
+        let has_hints = || {
+            pruning.next_prune_xid != page.prune_xid() || pruning.survivors.iter().any(|row| row.hints.0 != 0)
+        };
+        FREEZES_WITH_IMAGES
+            && self.relation.needs_wal()
+            && (!pruning.changes.is_empty() || hints::need_a_record(self.relation) && has_hints())
+            && page::lsn(page.bytes()) <= xlog::redo_pointer()
     }
 
     /// Frees dead lines that no index points to any more. Others may have died since the first visit.

@@ -3,13 +3,13 @@
 use super::{Step, Vacuum};
 use crate::pg::buffer::maps::{self, VisibilityReader};
 use crate::pg::buffer::stream::{Pattern, Source, Stream};
-use crate::pg::maintain::vacuum;
 use crate::pg::maintain::vacuum::indexes::Indexes;
 use crate::pg::maintain::vacuum::progress::{self, Phase};
+use crate::pg::maintain::vacuum::{self, ClassFigures};
 use std::ops::Range;
 use storage::ids::Block;
 use storage::page::PAGE_SIZE;
-use storage::upkeep::vacuum::{Itinerary, Skip};
+use storage::upkeep::vacuum::{Eagerness, Itinerary, Skip};
 
 /// After each 4 GB, the scan offers the free space found so far and checks the failsafe.
 const STRETCH: Block = ((4 << 30) / PAGE_SIZE) as Block;
@@ -20,10 +20,11 @@ struct Unskipped<'a> {
 }
 
 impl Source for Unskipped<'_> {
-    type Note = ();
+    /// Whether the page is read only out of eagerness.
+    type Note = bool;
 
-    fn next_block(&mut self) -> Option<(Block, ())> {
-        Some((self.itinerary.next_block(|block| self.map.bits(block))?, ()))
+    fn next_block(&mut self) -> Option<(Block, bool)> {
+        self.itinerary.next_block(|block| self.map.bits(block))
     }
 }
 
@@ -32,10 +33,11 @@ impl Vacuum<'_> {
         let blocks = self.tally.blocks;
         progress::total(blocks);
         progress::phase(Phase::Scanning);
+        let mut eagerness = self.eagerness();
         for start in (0..blocks).step_by(STRETCH as usize) {
             self.check_failsafe();
             let stretch = start..start.saturating_add(STRETCH).min(blocks);
-            self.scan_stretch(stretch.clone(), indexes);
+            eagerness = self.scan_stretch(stretch.clone(), eagerness, indexes);
             maps::publish_free_space(self.relation, stretch);
         }
         self.at(Step::Scanning(None));
@@ -46,14 +48,29 @@ impl Vacuum<'_> {
         progress::vacuumed(blocks);
     }
 
-    fn scan_stretch(&mut self, blocks: Range<Block>, indexes: &mut Indexes) {
+    fn eagerness(&self) -> Eagerness {
+        let failure_rate = if self.aggressive { 0.0 } else { self.options.eager_failure_rate() };
+        Eagerness::new(failure_rate, self.tally.blocks, &self.cutoffs, || {
+            let mut figures = ClassFigures { blocks: self.tally.blocks, ..ClassFigures::default() };
+            figures.count_map(self.relation);
+            figures.all_visible - figures.all_frozen
+        })
+    }
+
+    /// Returns the eagerness that is left.
+    fn scan_stretch(
+        &mut self,
+        blocks: Range<Block>,
+        eagerness: Eagerness,
+        indexes: &mut Indexes,
+    ) -> Eagerness {
         let skip = match self.options.skips_pages() {
             false => Skip::Nothing,
             true if self.aggressive => Skip::Frozen,
             true => Skip::Visible,
         };
-        let source =
-            Unskipped { itinerary: Itinerary::new(blocks, skip), map: VisibilityReader::new(self.relation) };
+        let itinerary = Itinerary::new(blocks, skip, eagerness);
+        let source = Unskipped { itinerary, map: VisibilityReader::new(self.relation) };
         let mut stream = Stream::new(self.relation, self.strategy, Pattern::Maintenance, source);
         let mut map = VisibilityReader::new(self.relation);
         loop {
@@ -63,16 +80,34 @@ impl Vacuum<'_> {
                 progress::phase(Phase::Scanning);
             }
             self.at(Step::Scanning(None));
-            let Some((mut pin, ())) = stream.next_page() else { break };
+            let Some((mut pin, eager)) = stream.next_page() else { break };
             self.at(Step::Scanning(Some(pin.block())));
             progress::scanned(pin.block());
-            let dead_lines = self.scan_page(&mut pin, &mut map);
+            let frozen_before = self.tally.set_frozen;
+            let dead_lines = self.scan_page(&mut pin, eager, &mut map);
+            if eager {
+                self.note_eager(
+                    &mut stream.source().itinerary.eagerness,
+                    self.tally.set_frozen > frozen_before,
+                );
+            }
             if !dead_lines.is_empty() && self.bypass.is_none() {
                 indexes.add_dead(pin.block(), &dead_lines);
             }
         }
         if stream.source().itinerary.skipped_unfrozen() {
             self.oldest = None;
+        }
+        stream.source().itinerary.eagerness
+    }
+
+    fn note_eager(&mut self, eagerness: &mut Eagerness, frozen: bool) {
+        self.tally.eagerly_scanned += 1;
+        if let Some(quota) = eagerness.note(frozen) {
+            let name = self.names.full();
+            self.tell(format!(
+                "disabling eager scanning after freezing {quota} eagerly scanned blocks of relation \"{name}\""
+            ));
         }
     }
 }

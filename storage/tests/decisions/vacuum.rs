@@ -4,13 +4,14 @@ use crate::support::sheet::Sheet;
 use crate::support::xacts::Xacts;
 use wal_delta_storage::ids::{Block, MultiId, Xid};
 use wal_delta_storage::mvcc::freeze::{Cutoffs, Oldest};
+use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::xact::Fate;
 use wal_delta_storage::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
 use wal_delta_storage::page::{Damage, Flag, PageMut, Pointer};
 use wal_delta_storage::row::Xmax;
 use wal_delta_storage::upkeep::prune;
 use wal_delta_storage::upkeep::vacuum::{
-    Census, FalseMark, Itinerary, Marking, Skip, Survey, without_pruning,
+    Census, Eagerness, FalseMark, Itinerary, Marking, Occasion, Skip, Survey, without_pruning,
 };
 use wal_delta_storage::wal::record::{Kind, Link};
 
@@ -34,10 +35,20 @@ fn flagged(mut sheet: Sheet) -> Sheet {
 }
 
 fn decide(sheet: &Sheet, xacts: &Xacts, cutoffs: Cutoffs, bits: u8) -> Result<(Survey, Marking), Damage> {
+    decide_on(Occasion::Usual, sheet, xacts, cutoffs, bits)
+}
+
+fn decide_on(
+    occasion: Occasion,
+    sheet: &Sheet,
+    xacts: &Xacts,
+    cutoffs: Cutoffs,
+    bits: u8,
+) -> Result<(Survey, Marking), Damage> {
     let page = sheet.page();
     let pruning = prune::plan(page, xacts, |xid| xid.precedes(cutoffs.may_xid), true)?;
     let mut survey = Survey::of(page, &pruning, &cutoffs, xacts)?;
-    survey.freeze_if_due(page, &pruning, &cutoffs, xacts)?;
+    survey.freeze_if_due(page, &pruning, occasion, &cutoffs, xacts)?;
     let marking = survey.marking(page, bits, &cutoffs);
     Ok((survey, marking))
 }
@@ -54,6 +65,28 @@ fn nothing_is_frozen_until_something_must_be_and_then_all_that_may() {
         (survey.freezes.len(), survey.oldest.xid.0)
     };
     assert_eq!([10, 11].map(frozen), [(0, 10), (2, 30)]);
+}
+
+fn frozen_on(occasion: Occasion, sheet: &Sheet, cutoffs: Cutoffs) -> usize {
+    decide_on(occasion, sheet, &Xacts::default(), cutoffs, 0).unwrap().0.freezes.len()
+}
+
+#[test]
+fn a_cold_page_is_frozen_early_if_all_of_it_can_be() {
+    let mut sheet = rows_by(&[10, 20, 30]);
+    assert_eq!([30, 31].map(|may| frozen_on(Occasion::Cold, &sheet, cutoffs(10, may))), [0, 3]);
+    assert_eq!(frozen_on(Occasion::Cold, &sheet, cutoffs(11, 30)), 2);
+    sheet.delete(40, 1);
+    assert_eq!([31, 41].map(|may| frozen_on(Occasion::Cold, &sheet, cutoffs(10, may))), [0, 2]);
+}
+
+#[test]
+fn eagerness_freezes_no_page_that_has_a_fresh_row() {
+    let frozen = |(first_xid, must)| {
+        let occasion = Occasion::Eager(Epoch { redo: 1, first_xid: Xid(first_xid) });
+        frozen_on(occasion, &rows_by(&[10, 20]), cutoffs(must, 30))
+    };
+    assert_eq!([(20, 11), (21, 11), (21, 10), (0, 11)].map(frozen), [0, 2, 0, 2]);
 }
 
 #[test]
@@ -138,8 +171,9 @@ fn a_row_from_before_the_table_is_damage() {
 /// The pages left out of a table made of these runs, and whether any of them is not frozen.
 fn skipped(runs: &[(usize, u8)], skip: Skip) -> (Vec<Block>, bool) {
     let map: Vec<u8> = runs.iter().flat_map(|&(pages, bits)| vec![bits; pages]).collect();
-    let mut itinerary = Itinerary::new(0..map.len() as Block, skip);
-    let read: Vec<_> = std::iter::from_fn(|| itinerary.next_block(|block| map[block as usize])).collect();
+    let mut itinerary = Itinerary::new(0..map.len() as Block, skip, Eagerness::default());
+    let read: Vec<_> =
+        std::iter::from_fn(|| itinerary.next_block(|block| map[block as usize])).map(|next| next.0).collect();
     assert!(read.is_sorted_by(|a, b| a < b));
     ((0..map.len() as Block).filter(|block| !read.contains(block)).collect(), itinerary.skipped_unfrozen())
 }
@@ -157,4 +191,36 @@ fn an_aggressive_vacuum_skips_only_frozen_pages() {
     let runs = [(40, BOTH), (1, ALL_VISIBLE), (10, BOTH)];
     assert_eq!(skipped(&runs, Skip::Visible), ((0..50).collect(), true));
     assert_eq!(skipped(&runs, Skip::Frozen), ((0..40).collect(), false));
+}
+
+/// The pages that are read eagerly in a table that is all-visible, of which those from `first_old` on can be frozen.
+fn read_eagerly(rate: f64, blocks: Block, cutoffs: Cutoffs, first_old: Block) -> Vec<Block> {
+    let eagerness = Eagerness::new(rate, blocks, &cutoffs, || blocks);
+    let (mut itinerary, mut read) = (Itinerary::new(0..blocks, Skip::Visible, eagerness), Vec::new());
+    while let Some((block, eager)) = itinerary.next_block(|_| ALL_VISIBLE) {
+        if eager {
+            itinerary.eagerness.note(block >= first_old);
+            read.push(block);
+        }
+    }
+    assert!(itinerary.skipped_unfrozen());
+    read
+}
+
+#[test]
+fn a_large_table_with_old_ids_has_a_fifth_of_its_pages_frozen_eagerly() {
+    assert_eq!(read_eagerly(0.03, 10_000, cutoffs(6, 30), 0), Vec::from_iter(0..2000));
+    for (rate, blocks, must) in [(0.0, 10_000, 6), (0.03, 8191, 6), (0.03, 10_000, 5)] {
+        assert_eq!(read_eagerly(rate, blocks, cutoffs(must, 30), 0), []);
+    }
+}
+
+#[test]
+fn failures_end_eagerness_until_the_next_region() {
+    let [first, second] = [30, 31].map(|may| read_eagerly(0.03, 100_000, cutoffs(6, may), 50_000));
+    for read in [&first, &second] {
+        let failures = read.partition_point(|&block| block < 50_000);
+        assert!((1500..1650).contains(&failures) && read.len() - failures == 20_000, "{failures}");
+    }
+    assert_ne!(first, second);
 }

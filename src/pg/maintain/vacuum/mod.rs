@@ -14,6 +14,9 @@ use std::ffi::{CStr, c_char};
 use storage::ids::{Block, MultiId, Xid};
 use storage::mvcc::freeze::Cutoffs;
 
+/// Whether heap freezes a page early when it logs an image of it anyway.
+pub const FREEZES_WITH_IMAGES: bool = sys::PG_MAJORVERSION_NUM >= 16;
+
 /// The options of one vacuum, with the table's storage parameters already applied.
 #[derive(Clone, Copy)]
 pub struct Options(pub sys::VacuumParams);
@@ -42,6 +45,14 @@ impl Options {
 
     pub fn truncates(&self) -> bool {
         self.0.truncate != sys::VacOptValue::VACOPTVALUE_DISABLED
+    }
+
+    /// The share of pages that a normal vacuum may read in vain for the sake of freezing them.
+    pub fn eager_failure_rate(&self) -> f64 {
+        #[cfg(feature = "pg18")]
+        return self.0.max_eager_freeze_failure_rate;
+        #[cfg(not(feature = "pg18"))]
+        return 0.0;
     }
 
     pub fn index_cleanup(&self) -> IndexCleanup {

@@ -33,6 +33,7 @@ pub struct Tally {
     /// The table's size at the start.
     pub blocks: Block,
     pub scanned: Block,
+    pub eagerly_scanned: Block,
     pub truncated: Block,
     pub census: Census,
     pub pages_missed: Block,
@@ -199,7 +200,11 @@ impl Summary<'_> {
             "pages: {truncated} removed, {} remain, {scanned} scanned {}{}",
             blocks - truncated,
             self.tally.share(scanned),
-            if MAJOR >= 18 { ", 0 eagerly scanned" } else { "" }
+            if MAJOR >= 18 {
+                format!(", {} eagerly scanned", self.tally.eagerly_scanned)
+            } else {
+                String::new()
+            }
         ));
         lines.push(format!(
             "tuples: {removed} removed, {} remain, {} are dead but not yet removable",

@@ -1,11 +1,14 @@
 //! What vacuum decides about one page: what to freeze, and what the visibility map may say.
 
+mod eager;
 mod skipping;
 
+pub use eager::Eagerness;
 pub use skipping::{Itinerary, Skip};
 
 use crate::ids::{Line, Offset, Xid};
 use crate::mvcc::freeze::{self, Cutoffs, Freeze, Oldest};
+use crate::mvcc::fresh::Epoch;
 use crate::mvcc::visibility::{Judge, Life};
 use crate::mvcc::xact::Transactions;
 use crate::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
@@ -56,6 +59,17 @@ pub struct Survey {
     /// The newest inserter that is not frozen yet.
     newest_inserter: Xid,
     newest_frozen: Xid,
+}
+
+/// What bears on freezing a page, besides the ages of its rows. A frozen row cannot be the source of a delta.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Usual,
+    /// Heap would log an image of the page, and freeze it meanwhile if all its rows are old enough to be seen by
+    /// everyone. Such a page has not changed since the checkpoint, so it has no fresh row to lose.
+    Cold,
+    /// Vacuum could have skipped the page, so one with rows of this epoch can wait.
+    Eager(Epoch),
 }
 
 /// What to do about a page's bits in the visibility map.
@@ -117,16 +131,25 @@ impl Survey {
         self.oldest.precedes(cutoffs.must_xid, cutoffs.must_multi)
     }
 
-    /// If anything must be frozen, freezes all that may be. It never does so sooner, since a frozen
-    /// row cannot be the source of a delta. The pruning must have left no dead row.
+    fn is_due(&self, occasion: Occasion, cutoffs: &Cutoffs) -> bool {
+        let all_precede = |xid: Xid| self.newest_inserter.precedes(xid);
+        match occasion {
+            Occasion::Cold if !self.unsettled && all_precede(cutoffs.may_xid) => !self.oldest.is_none(),
+            Occasion::Eager(epoch) if epoch.first_xid.is_normal() && !all_precede(epoch.first_xid) => false,
+            _ => self.must_freeze(cutoffs),
+        }
+    }
+
+    /// Freezes all that may be frozen, or nothing. The pruning must have left no dead row.
     pub fn freeze_if_due(
         &mut self,
         page: Page<'_>,
         pruning: &Pruning,
+        occasion: Occasion,
         cutoffs: &Cutoffs,
         xacts: &impl Transactions,
     ) -> Result<(), Damage> {
-        if !self.must_freeze(cutoffs) {
+        if !self.is_due(occasion, cutoffs) {
             return Ok(());
         }
         self.oldest = Oldest::default();
