@@ -30,6 +30,8 @@ pub struct InsertOptions<'a> {
     pub token: Option<u32>,
     /// For rewrites: store each row's header as it is. An invalid ctid stands for the row itself.
     pub keep_headers: bool,
+    /// For rewrites: log the pages, and not the rows.
+    pub as_images: bool,
 }
 
 impl Writer<'_> {
@@ -130,6 +132,7 @@ impl Writer<'_> {
                     maps: [self.map_change(&page, block, options), None],
                     form_if_vacant: page::Form::for_row(rows[0].bytes().len()),
                     logical: self.audience.main_data(None),
+                    as_image: options.as_images,
                     unlogged: Unlogged {
                         inserting: options.command,
                         token: options.token,

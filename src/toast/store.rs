@@ -54,6 +54,7 @@ impl Store<'_> {
                 set_map: false,
                 token: None,
                 keep_headers: false,
+                as_images: false,
                 ..*options
             },
             inherited: owner.relation.inherited_toast_table(),

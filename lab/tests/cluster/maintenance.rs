@@ -30,8 +30,11 @@ fn under_load(checksums: bool) {
     for command in
         ["VACUUM FULL ledger", "CLUSTER ledger USING ledger_pkey", "SET enable_sort = off; CLUSTER ledger"]
     {
-        load.advance(30);
-        client.run(command);
+        for compression in ["on", "off"] {
+            load.advance(30);
+            client.run(&format!("SET wal_compression = {compression}"));
+            client.run(command);
+        }
     }
     load.advance(30);
     load.stop();
@@ -66,6 +69,45 @@ fn a_rewrite_logs_no_more_than_heap() {
         });
         eprintln!("{columns}: {ours:?} bytes, and heap {heap:?}");
         assert!(ours[0] <= heap[0] && ours[1] <= heap[1]);
+    }
+}
+
+#[test]
+fn a_rewrite_gains_from_wal_compression_as_heap_does() {
+    let mut primary = server(true).set("autovacuum", "off").set("wal_level", "logical").start();
+    let standby = primary.standby();
+    let mut client = primary.connect();
+    client.run(
+        "CREATE TABLE ours AS SELECT g, g % 7 AS n, 'customer ' || g AS name, md5((g % 50)::text)
+         FROM generate_series(1, 30000) g;
+         CREATE TABLE twin USING heap AS TABLE ours",
+    );
+    client.run("SELECT pg_create_logical_replication_slot('slot', 'test_decoding')");
+    let methods =
+        "SELECT unnest(enumvals) FROM pg_settings WHERE name = 'wal_compression' EXCEPT VALUES ('on')";
+    for method in client.lines(methods) {
+        client.run(&format!("SET wal_compression = {method}"));
+        let [ours, heap] = ["ours", "twin"].map(|table| {
+            let before = primary.insert_lsn();
+            client.run(&format!("VACUUM FULL {table}"));
+            u64::from(primary.insert_lsn()) - u64::from(before)
+        });
+        eprintln!("{method}: {ours} bytes, and heap {heap}");
+        // The room kept for updates makes a few more pages, and from 17 on heap logs many pages in one record.
+        assert!(ours * 100 <= heap * 110);
+    }
+    client.run("UPDATE ours SET n = -1 WHERE g % 100 = 0; UPDATE twin SET n = -1 WHERE g % 100 = 0");
+    let changes =
+        "SELECT count(*) FROM pg_logical_slot_get_changes('slot', NULL, NULL) WHERE data LIKE 'table %'";
+    assert_eq!(client.value::<i64>(changes), 600);
+    client.run("VACUUM ours");
+    standby.catch_up(&primary);
+    primary.kill();
+    primary.start();
+    for cluster in [&primary, &standby] {
+        let rows = |table| cluster.connect().lines(&format!("SELECT * FROM {table} ORDER BY g"));
+        assert!(rows("ours") == rows("twin"));
+        cluster.verify_tables();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Rows in their final form, gathered so that each page of the new table takes one record.
 
-use crate::pg::maintain::rewrite::BulkLoad;
+use crate::pg::maintain::rewrite::{BulkLoad, images_are_compressed};
 use crate::pg::relation::Relation;
 use crate::pg::relation::files;
 use crate::pg::tuple::slot::Tuple;
@@ -14,7 +14,7 @@ use storage::row::{HEADER_SIZE, Row};
 use storage::upkeep::rewrite::Carried;
 
 /// A page that two batches share takes two records.
-const SIZE: usize = 16 * PAGE_SIZE;
+const SIZE: usize = 128 * PAGE_SIZE;
 
 pub struct Batch<'a> {
     old: Relation<'a>,
@@ -53,6 +53,8 @@ impl<'a> Batch<'a> {
             bulk: self.load.state(),
             skip_free_space: true,
             keep_headers: true,
+            // Rows take less than their page's image, but core compresses only images.
+            as_images: images_are_compressed(),
             ..InsertOptions::default()
         }
     }

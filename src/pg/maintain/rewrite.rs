@@ -20,6 +20,12 @@ pub fn memory_limit() -> usize {
     unsafe { sys::maintenance_work_mem as usize * 1024 }
 }
 
+/// Whether `wal_compression` is on.
+pub fn images_are_compressed() -> bool {
+    // SAFETY: it is a setting.
+    unsafe { sys::wal_compression != 0 }
+}
+
 impl Relation<'_> {
     /// The table holds no transaction and no multixact older than these.
     pub fn frozen_limits(self) -> (Xid, MultiId) {

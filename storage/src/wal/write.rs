@@ -64,6 +64,8 @@ pub struct Change<'a> {
     pub epoch: Epoch,
     /// For an image, the page's new contents.
     pub image: Option<&'a PageBytes>,
+    /// Whether to log an image of the changed page in place of the payload.
+    pub as_image: bool,
     /// For an update, the new version's body.
     pub body: &'a [u8],
     /// The form that the main page gets if no line of it is in use.
@@ -89,6 +91,7 @@ impl<'a> Change<'a> {
             maps: [None; 2],
             epoch: Epoch::default(),
             image: None,
+            as_image: false,
             body: &[],
             form_if_vacant: Form::Current,
         }
@@ -148,7 +151,8 @@ impl Checked<'_> {
         // may be complete, and the log may end before a second record. Only a delta within a page can bear that:
         // whatever frees its source removes the failed version too.
         let stands_alone = self.copies && (self.change.kind == Kind::Cleanup || pages.old.is_some());
-        let imaged = self.change.image.is_some() || stands_alone && self.is_overtaken(log);
+        let imaged =
+            self.change.image.is_some() || self.change.as_image || stands_alone && self.is_overtaken(log);
         self.log(log, pages, &applied, imaged);
         // R3.
         if self.copies && !imaged && self.is_overtaken(log) {
@@ -217,6 +221,7 @@ impl Checked<'_> {
     #[inline(always)]
     fn log<B: Buffer>(&self, log: &mut impl Log<B>, pages: &mut Pages<B>, applied: &Applied, imaged: bool) {
         let (Change { kind, payload, logical, .. }, [digest, old_digest]) = (*self.change, applied.digests);
+        let (kind, payload) = if self.change.as_image { (Kind::Image, &[][..]) } else { (kind, payload) };
         let image = match () {
             () if imaged => Image::Always,
             () if applied.initialised => Image::Initialises,
