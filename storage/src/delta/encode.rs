@@ -36,6 +36,8 @@ const MAX_ROW_LEN: usize = 8192;
 const MIN_FAR_MATCH: usize = 48;
 /// Past this size, text holds most short phrases somewhere, and following them only loses the way.
 const LARGE_SOURCE: usize = 128 << 10;
+/// From this many anchors on, finding a delta takes far longer than trying one.
+const MANY_ANCHORS: usize = 8;
 
 /// A place where the same column starts in both bodies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,12 +52,15 @@ impl Anchor {
     }
 }
 
-/// Makes deltas, and proves each by decoding it. It keeps its hash table's memory between calls; its output depends on the arguments alone.
+/// Makes deltas, and proves each by decoding it. Below [`MANY_ANCHORS`], its output depends on the arguments alone.
 #[derive(Debug, Default)]
 pub struct Encoder {
     index: Index,
     in_place: InPlace,
     rebuilt: Vec<u8>,
+    /// The latest delta with many anchors, and whether it equalled the one before.
+    last: Vec<u8>,
+    repeats: bool,
 }
 
 impl Encoder {
@@ -74,8 +79,33 @@ impl Encoder {
         if target.is_empty() {
             return false;
         }
+        if anchors.len() >= MANY_ANCHORS {
+            return self.encode_or_repeat(source, target, anchors, out);
+        }
         source.len() == target.len() && anchors.is_empty() && self.encode_in_place(source, target, out)
             || self.encode_within(source, target, anchors, target.len() - 1, out)
+    }
+
+    /// A statement that sets many columns to constants or nulls makes the same delta for row after row.
+    #[inline(never)]
+    fn encode_or_repeat(
+        &mut self,
+        source: &[u8],
+        target: &[u8],
+        anchors: &[Anchor],
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let (start, mut last) = (out.len(), std::mem::take(&mut self.last));
+        let repeated = self.repeats && last.len() < target.len() && self.rebuilds(source, &last, target);
+        let done = repeated || self.encode_within(source, target, anchors, target.len() - 1, out);
+        if repeated {
+            out.extend_from_slice(&last);
+        } else {
+            self.repeats = done && out[start..] == last;
+            out[start..].clone_into(&mut last);
+        }
+        self.last = last;
+        done
     }
 
     #[inline(never)]

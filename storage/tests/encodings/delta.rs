@@ -131,6 +131,25 @@ fn anchors_follow_columns_past_new_nulls() {
 }
 
 #[test]
+fn a_delta_is_repeated_only_for_rows_that_it_fits() {
+    let anchors: Vec<_> = (1..20).map(|column| Anchor { source: 8 * column, target: 4 * column }).collect();
+    let mut encoder = Encoder::default();
+    for row in 1..30 {
+        let source = ints(40, |column| (row * 40 + column).wrapping_mul(0x9e37_79b9));
+        let mut target: Vec<u8> = source.chunks(4).step_by(2).flatten().copied().collect();
+        target[30] ^= u8::from(row % 5 == 0);
+        target.truncate(if row % 7 == 0 { 8 } else { 80 });
+        let mut delta = vec![7];
+        if encoder.encode(&source, &target, &anchors, &mut delta) {
+            assert_eq!(decoded(&source, &delta[1..], target.len()).as_ref(), Ok(&target));
+            assert_eq!(delta.len() - 1, logged(&source, &target, &anchors));
+        } else {
+            assert_eq!((delta, target.len()), (vec![7], 8));
+        }
+    }
+}
+
+#[test]
 fn padding_shrinks_without_a_source() {
     let row = [&ints(3, |column| column * 1001)[..], &[0xab], &[b' '; 84]].concat();
     assert_eq!(logged(&[], &row, &[]), 18);
