@@ -1,5 +1,6 @@
 //! Reading a value from its chunks, through its patch if it has one.
 
+use super::last_base;
 use super::unpatch::Copies;
 use crate::pg::relation::Relation;
 use crate::pg::relation::toast::ChunkIndex;
@@ -154,9 +155,20 @@ fn read_patched(
     if patch.result_len() != stored_len {
         return Err(PatchError::WrongLength.into());
     }
-    let (mut reader, base) = (patch_reader(index, value_id, patch, offset, out)?, patch.base());
-    read_spans(index, base, &reader.spans()?, |at, bytes| reader.take(at, bytes))
-        .map_err(|fault| Unreadable { fault, base: Some(base.value_id) })?;
+    let base = patch.base();
+    let in_base = |fault| Unreadable { fault, base: Some(base.value_id) };
+    if out.len() == stored_len
+        && !patch.has_segments()
+        && base.method().is_some()
+        && base.data_len() <= MAX_BLOCK_LEN
+    {
+        let contents = read_plain(index, base).map_err(in_base)?;
+        patch.apply(contents.data(), out)?;
+        last_base::offer(index.table(), patch, contents.data());
+        return Ok(());
+    }
+    let mut reader = patch_reader(index, value_id, patch, offset, out)?;
+    read_spans(index, base, &reader.spans()?, |at, bytes| reader.take(at, bytes)).map_err(in_base)?;
     Ok(reader.finish()?)
 }
 

@@ -3,6 +3,7 @@
 
 mod check;
 mod fetch;
+mod last_base;
 mod plan;
 mod revise;
 mod store;

@@ -1,6 +1,7 @@
 //! Comparing a column's new value with its old one, to store only the difference.
 
 use super::fetch::{self, StoredPatch};
+use super::last_base;
 use super::store::open_toast_table;
 use crate::pg::relation::Relation;
 use crate::pg::relation::toast::ChunkIndex;
@@ -68,9 +69,11 @@ pub fn revise(
         return None;
     }
 
-    let base = fetch::read_plain(&index, pointer).ok()?;
+    let kept = old_patch.and_then(|patch| last_base::take(table.relation(), patch));
+    let read = kept.is_none().then(|| fetch::read_plain(&index, pointer).ok()).flatten();
+    let base = kept.as_deref().or(read.as_ref().map(Varlena::data))?;
     let expanded = new.is_compressed().then(|| new.expand());
-    let (base, target) = (base.data(), expanded.as_ref().map_or(new.data(), Varlena::data));
+    let target = expanded.as_ref().map_or(new.data(), Varlena::data);
     if old_patch.map_or_else(|| base == target, |patch| yields(&index, old, patch, base, target)) {
         let least_plain_len = old_patch.map_or(old.stored_len(), |patch| patch.least_plain_len());
         return Some(Offer { revision: Revision::Same, least_plain_len });

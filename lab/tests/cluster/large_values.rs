@@ -63,6 +63,27 @@ fn edits_log_little_and_reach_a_standby_a_restart_and_a_dump() {
 }
 
 #[test]
+fn an_edit_builds_on_its_own_base_whatever_was_read_last() {
+    let cluster = start("extended");
+    cluster.run(
+        "ALTER TABLE docs ADD other text;
+         INSERT INTO docs SELECT 2, reverse(body) FROM docs;
+         UPDATE docs SET other = upper(body);
+         CREATE TABLE twin USING heap AS TABLE docs",
+    );
+    let [ours, heap] = ["docs", "twin"].map(|table| {
+        let edits = format!(
+            "UPDATE {table} SET body = body || 'a', other = other || 'b';
+             UPDATE {table} d SET body = body || (SELECT right(reverse(other), 9) FROM {table} WHERE id <> d.id);"
+        );
+        cluster.run(&edits.repeat(3));
+        cluster.connect().lines(&format!("SELECT md5(body), md5(other) FROM {table} ORDER BY id"))
+    });
+    assert_eq!((ours, patches(&cluster)), (heap, 4));
+    cluster.verify_tables();
+}
+
+#[test]
 fn deleting_and_vacuuming_leaves_no_chunk() {
     let cluster = start("extended");
     cluster.run(&format!("{EDIT};").repeat(50));

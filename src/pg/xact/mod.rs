@@ -44,6 +44,12 @@ pub fn top_full_xid() -> u64 {
     unsafe { raw::GetTopFullTransactionIdIfAny() }.value
 }
 
+/// When the client's current statement arrived.
+pub fn statement_start() -> i64 {
+    // SAFETY: it only reads backend state.
+    unsafe { raw::GetCurrentStatementStartTimestamp() }
+}
+
 /// The ID that the next transaction will get.
 pub fn next_xid() -> Xid {
     // SAFETY: it reads shared memory under its own lock.

@@ -151,13 +151,17 @@ impl<'a> Patch<'a> {
         self.base
     }
 
+    pub fn base_checksum(&self) -> u32 {
+        self.base_checksum
+    }
+
     pub fn result_len(&self) -> usize {
         self.result_len as usize
     }
 
     /// The fewest bytes that the result is likely to take if it is stored plain.
     pub fn least_plain_len(&self) -> usize {
-        if self.version == SEGMENTED {
+        if self.has_segments() {
             // No patch is made that drops more.
             return self.base.stored_len() / 2;
         }
@@ -170,11 +174,18 @@ impl<'a> Patch<'a> {
         Predecessor { len: OVERHEAD + self.delta.len(), rent_paid: self.rent_paid, fresh }
     }
 
-    /// Fills `out`, which has the result's length. The patch has no segments.
+    pub fn has_segments(&self) -> bool {
+        self.version == SEGMENTED
+    }
+
+    /// Fills `out`, which has the result's length, with less work than a [`Reader`]. The patch has no segments.
     pub fn apply(&self, base: &[u8], out: &mut [u8]) -> Result<(), PatchError> {
-        if out.len() != self.result_len() {
+        if out.len() != self.result_len() || self.has_segments() {
             return Err(PatchError::WrongLength);
         }
-        Reader::new(*self, 0, out)?.finish_with(base)
+        if base.len() != self.base.data_len() || checksum(base) != self.base_checksum {
+            return Err(PatchError::WrongBase);
+        }
+        Ok(delta::decode(base, self.delta, out)?)
     }
 }

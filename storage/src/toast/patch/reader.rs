@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::checksum::Checksum;
-use super::{Patch, PatchError, SEGMENTED, segments};
+use super::{Patch, PatchError, segments};
 use crate::delta::Scatter;
 use crate::toast::CHUNK_LEN;
 
@@ -30,7 +30,7 @@ impl<'a> Reader<'a> {
         }
         let scatter = Scatter::new(patch.base.data_len(), offset, out);
         let mut reader = Reader { patch, scatter, window, described: offset, checksum: None };
-        if patch.version != SEGMENTED {
+        if !patch.has_segments() {
             reader.add(0..patch.result_len(), patch.delta)?;
         }
         Ok(reader)
