@@ -57,10 +57,15 @@ impl Vacuum<'_> {
         if has_rows {
             self.in_use = block + 1;
         }
-        if survey.dead_lines.is_empty() || self.bypass.is_some() {
+        if self.offers_space(&survey) {
             maps::record_free_space(self.relation, block, space.advertised());
         }
         survey.dead_lines
+    }
+
+    /// Otherwise the second visit does.
+    fn offers_space(&self, survey: &Survey) -> bool {
+        survey.dead_lines.is_empty() || self.bypass.is_some()
     }
 
     /// Vacuum reads every row anyway, so it is where damage that no checksum shows is found.
@@ -114,7 +119,9 @@ impl Vacuum<'_> {
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() {
             adoption::adopt(self.relation, &mut locked);
-            space = Space::exact(&damage::checked(self.relation, &locked))?;
+            if self.offers_space(&survey) {
+                space = Space::exact(&damage::checked(self.relation, &locked))?;
+            }
         }
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());

@@ -2,7 +2,7 @@
 //! decides what a query returns, or where a later record writes.
 
 use crate::ids::Line;
-use crate::page::{Damage, Flag, Page, PageBytes, Pointer, at, get_u16, get_u32};
+use crate::page::{Damage, Flag, Page, PageBytes, Pointer, Stored, at, get_u16, get_u32};
 use crate::row::{Header, info, info2};
 use crate::word;
 
@@ -84,12 +84,22 @@ pub(crate) fn of_line_with_row(line: Line, pointer: Pointer, header: &Header, bo
 
 /// What the page adds up to.
 pub fn of_page(page: Page<'_>) -> Result<u16, Damage> {
+    of_page_checking(page, |_, _| Ok(()))
+}
+
+/// [`of_page`], which also puts each row's header to a `check`.
+#[inline]
+pub(crate) fn of_page_checking(
+    page: Page<'_>,
+    check: impl Fn(Line, &Header) -> Result<(), Damage>,
+) -> Result<u16, Damage> {
     (1..page.lines() + 1).try_fold(of_bounds(page.bytes()), |sum, line| {
-        let pointer = page.pointer(line);
-        Ok(sum.wrapping_add(match page.row(line)? {
-            Some(stored) => of_line_with_row(line, pointer, &stored.row.header(), stored.row.body()),
-            None => of_pointer(line, pointer),
-        }))
+        let Some(Stored { offset, row, .. }) = page.row(line)? else {
+            return Ok(sum.wrapping_add(of_pointer(line, page.pointer(line))));
+        };
+        let pointer = Pointer::Row { offset: offset.get() as u16, len: row.bytes().len() as u16 };
+        check(line, &row.header())?;
+        Ok(sum.wrapping_add(of_line_with_row(line, pointer, &row.header(), row.body())))
     })
 }
 

@@ -8,7 +8,7 @@ pub mod space;
 pub use edit::{Editor, PageMut};
 
 use crate::ids::{Line, Lsn, Offset, Xid};
-use crate::row::{Row, aligned};
+use crate::row::{Header, Row, aligned};
 use serde::Serialize;
 
 pub const PAGE_SIZE: usize = 8192;
@@ -366,6 +366,12 @@ impl<'a> Page<'a> {
             return Ok(Some(Stored { line, offset: Offset::from_bytes(start), row }));
         }
         Err(Damage::Pointer(line))
+    }
+
+    /// The header of a row that has been found before.
+    #[inline(always)]
+    pub(crate) fn header_at(&self, offset: Offset) -> Option<Header> {
+        self.bytes[offset.get()..].first_chunk().map(Header::from_bytes)
     }
 
     #[inline]

@@ -92,7 +92,7 @@ pub enum FalseMark {
 
 #[inline]
 fn header_of(page: Page<'_>, survivor: &Survivor) -> Result<Header, Damage> {
-    Ok(page.row(survivor.line)?.ok_or(Damage::Pointer(survivor.line))?.row.header())
+    page.header_at(survivor.offset).ok_or(Damage::Pointer(survivor.line))
 }
 
 impl Survey {
@@ -104,14 +104,22 @@ impl Survey {
     ) -> Result<Survey, Damage> {
         let mut survey = Survey::default();
         if pruning.survivors.len() < page.lines().into() {
-            let dead = pruning.pointers_after(page).filter(|&(_, pointer)| pointer == Pointer::Dead);
-            survey.dead_lines.extend(dead.map(|(line, _)| line));
+            let changes = &pruning.changes;
+            let is_left = |line: &Line| changes.binary_search_by_key(line, |change| change.0).is_err();
+            let dead = (1..page.lines() + 1).filter(|&line| page.pointer(line) == Pointer::Dead);
+            let dying = changes.iter().filter(|change| change.1 == Pointer::Dead).map(|change| change.0);
+            survey.dead_lines = dead.filter(is_left).chain(dying).collect();
+            survey.dead_lines.sort_unstable();
         }
+        let mut last_inserter = Xid::INVALID;
         for survivor in &pruning.survivors {
             let header = header_of(page, survivor)?;
             survey.count(survivor.life, cutoffs);
-            survey.newest_inserter = survey.newest_inserter.newest(header.xmin());
-            survey.oldest.merge(Oldest::of(&header, xacts));
+            if header.xmin() != last_inserter || header.raw_xmax != 0 || header.multi().is_some() {
+                last_inserter = header.xmin();
+                survey.newest_inserter = survey.newest_inserter.newest(last_inserter);
+                survey.oldest.merge(Oldest::of(&header, xacts));
+            }
         }
         Ok(survey)
     }

@@ -4,7 +4,7 @@ use super::Fault;
 use crate::ids::{MultiId, Xid};
 use crate::mvcc::locking::holders;
 use crate::mvcc::xact::Transactions;
-use crate::page::{Damage, Page, Stored};
+use crate::page::{Damage, Form, Page, digest};
 use crate::row::Header;
 
 /// From the table's oldest IDs up to, and not including, the next to be given out. Asking the commit
@@ -37,11 +37,10 @@ impl IdRange {
 
     /// Checks each row's IDs and the page's digest.
     pub fn check_page(&self, page: Page<'_>) -> Result<(), Damage> {
-        for stored in page.rows() {
-            let Stored { line, row, .. } = stored?;
-            self.check(&row.header()).map_err(|_| Damage::Transaction(line))?;
-        }
-        page.check_digest()
+        let sum =
+            digest::of_page_checking(page, |line, row| self.check(row).or(Err(Damage::Transaction(line))))?;
+        // A page of another form has another digest, or none.
+        if page.form() == Form::Current && sum == page.digest() { Ok(()) } else { page.check_digest() }
     }
 
     /// For a row that has passed [`IdRange::check`]. Members that only locked it may be of any age.
