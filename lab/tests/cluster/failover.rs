@@ -108,6 +108,8 @@ fn rewind_over_empty_pages(checksums: bool) {
     rewind_and_follow(&mut old, &new);
     let all_rows = "SELECT ctid, id, md5(body) FROM t ORDER BY ctid";
     assert_eq!(old.connect().lines(all_rows), new.connect().lines(all_rows));
+    // Each page's first row initialised it, so redo has made up no page.
+    assert!(!old.log().contains("is missing"), "{}", old.log());
 
     // The map came from the other server, and still says that the pages of zeros are all-visible.
     old.promote();

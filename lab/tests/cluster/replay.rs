@@ -29,12 +29,13 @@ fn restoring_pages_that_are_ahead_of_replay_is_quiet() {
 #[test]
 fn after_a_promotion_an_insert_does_not_try_the_pages_that_were_filled() {
     let primary = server(false).set("autovacuum", "off").start();
-    let standby = primary.standby();
     let fill = "INSERT INTO t SELECT id, repeat('x', 100) FROM generate_series(1, 20000) id";
     primary.run(&format!(
         "CREATE TABLE t (id int, body text) WITH (vacuum_truncate = off); {fill}; DELETE FROM t"
     ));
     primary.run("VACUUM t");
+    // Redo never raises the map's upper levels, so only a copy makes the standby's offer these pages.
+    let standby = primary.standby();
     primary.run(fill);
     standby.catch_up(&primary);
     standby.promote();

@@ -170,6 +170,8 @@ fn vacuums() {
         vacuum.run("SET min_parallel_index_scan_size = 4");
         let before = count(cluster, "forced_images");
         thread::scope(|scope| {
+            // Owned here, so that a failure drops the pin and the vacuum can end.
+            let mut pinning = pinning;
             scope.spawn(|| vacuum.run("VACUUM (PARALLEL 1) parallel"));
             wait_for_waiter(cluster, "VACUUM", "BufferPin");
             wait_until("the worker's images", || count(cluster, "forced_images") >= before + 10);
