@@ -1,16 +1,17 @@
 //! Borrowing, folding and joining holes.
 
-use crate::support::sheet::{Sheet, noise};
+use crate::support::sheet::{BLOCK, Sheet, noise};
 use crate::support::xacts::Xacts;
 use proptest::prelude::*;
 use wal_delta_storage::ids::{Line, Xid};
 use wal_delta_storage::mvcc::fresh::Epoch;
 use wal_delta_storage::mvcc::xact::Fate;
 use wal_delta_storage::page::space::{Reserve, Space};
-use wal_delta_storage::page::{Form, Pointer};
+use wal_delta_storage::page::{Editor, Form, Pointer};
 use wal_delta_storage::row::{Command, HEADER_SIZE, Xmax, info, info2};
 use wal_delta_storage::upkeep::moves::Room;
-use wal_delta_storage::wal::record::{Basis, Kind, Link};
+use wal_delta_storage::wal::apply::{Origin, apply};
+use wal_delta_storage::wal::record::{Basis, Kind, Link, Record};
 
 const LENT: Basis = Basis::Lent { recent: false };
 
@@ -59,6 +60,31 @@ fn a_fold_keeps_what_only_the_primary_has() {
     expected.infomask2 ^= info2::UNSETTLED;
     sheet.prune(&Xacts::with([(30, Fate::Running)]), 20, true);
     assert_eq!(sheet.row(2).row.header(), expected);
+}
+
+/// B4. Replay rebuilds a borrowed row wrongly once its source's place has been reused, and a fold onto it would
+/// keep those bytes.
+#[test]
+fn no_fold_goes_onto_a_borrowed_row() {
+    let mut sheet = Sheet::new();
+    (1..=2).for_each(|seed| _ = sheet.insert(10, &noise(seed, 1000)));
+    let checkpoint = sheet.log.len();
+    sheet.delete(11, 2);
+    // The last version is too long for the first one's place, but would fit at the borrowed one's.
+    sheet.update_as(11, 1, &edited(1000), |plan| plan.basis = LENT);
+    sheet.update_as(12, 3, &noise(1, 1010), |plan| plan.basis = Basis::Nothing);
+    sheet.update_as(13, 4, &edited(1010), |plan| plan.basis = LENT);
+    assert_eq!([3, 4, 5].map(|line| state(&sheet, line)), [info2::BORROWED, 0, info2::BORROWED]);
+    sheet.prune(&Xacts::default(), 20, true);
+    assert_eq!(state(&sheet, 5), info2::FOLDED);
+    while sheet.insert(20, &noise(3, 100)).is_some() {}
+
+    for (kind, xid, payload) in &sheet.log[checkpoint..] {
+        let origin = Origin { xid: *xid, block: BLOCK, ..Origin::default() };
+        let mut page = Editor::blind(&mut sheet.bytes, Form::Current);
+        apply(&Record::decode(*kind, payload).unwrap(), origin, &mut page, None).unwrap();
+    }
+    assert!(sheet.row(5).row.body() == edited(1010), "replay has changed the folded row");
 }
 
 #[test]
