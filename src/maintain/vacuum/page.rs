@@ -26,7 +26,8 @@ use storage::upkeep::vacuum::{self, FalseMark, Occasion, Survey};
 struct Visit {
     survey: Survey,
     has_rows: bool,
-    space: Space,
+    /// What to tell the free space map, unless the second visit will.
+    free: Option<usize>,
 }
 
 impl Vacuum<'_> {
@@ -41,7 +42,7 @@ impl Vacuum<'_> {
         let cleaned = pin.try_cleanup().map(|locked| self.clean(locked, occasion, map));
         let visit = cleaned.or_else(|| self.only_look(pin).transpose());
         let visit = visit.unwrap_or_else(|| self.clean(pin.cleanup(), occasion, map));
-        let Visit { mut survey, mut has_rows, space } = visit.or_damaged(self.relation, block);
+        let Visit { mut survey, mut has_rows, free } = visit.or_damaged(self.relation, block);
         if !self.indexed {
             // No second visit will come for the dead lines of a page that could not be pruned.
             has_rows |= !survey.dead_lines.is_empty();
@@ -57,37 +58,41 @@ impl Vacuum<'_> {
         if has_rows {
             self.in_use = block + 1;
         }
-        if self.offers_space(&survey) {
-            maps::record_free_space(self.relation, block, space.advertised());
+        if let Some(free) = free {
+            maps::record_free_space(self.relation, block, free);
         }
         survey.dead_lines
     }
 
-    /// Otherwise the second visit does.
-    fn offers_space(&self, survey: &Survey) -> bool {
-        survey.dead_lines.is_empty() || self.bypass.is_some()
+    fn visit(&self, page: Page<'_>, pruning: &Pruning, survey: Survey) -> Result<Visit, Damage> {
+        let is_last = survey.dead_lines.is_empty() || !self.indexed || self.bypass.is_some();
+        let free = is_last.then(|| Space::of(&page).map(|space| space.advertised())).transpose()?;
+        Ok(Visit { survey, has_rows: !pruning.survivors.is_empty(), free })
     }
 
     /// Vacuum reads every row anyway, so it is where damage that no checksum shows is found.
-    fn proved<'a>(&self, locked: &'a Locked<'_>) -> Result<(Page<'a>, Space), Damage> {
+    fn proved<'a>(&self, locked: &'a Locked<'_>) -> Result<Page<'a>, Damage> {
         let page = damage::checked(self.relation, locked);
-        let space = Space::exact(&page)?;
-        // The range is read again only for a row that may be newer than it.
-        if self.ids.get().check_page(page).is_err() {
+        // The current form's digest covers the layout. The range is read again only for a row that may be newer.
+        let is_sound = self.ids.get().check_page(page).is_ok();
+        if !is_sound || page.form() != Form::Current {
+            Space::exact(&page)?;
+        }
+        if !is_sound {
             self.ids.set(checking::id_range(self.relation));
             self.ids.get().check_page(page)?;
         }
-        Ok((page, space))
+        Ok(page)
     }
 
     /// For a page that someone else has pinned. Returns `None` if vacuum has to wait for it.
     fn only_look(&self, pin: &mut Pin) -> Result<Option<Visit>, Damage> {
         let (locked, xacts) = (pin.share(), Xacts::default());
-        let (page, space) = self.proved(&locked)?;
+        let page = self.proved(&locked)?;
         let rows = vacuum::without_pruning(page, &xacts)?;
         let survey = Survey::of(page, &rows, &self.cutoffs, &xacts)?;
         let must_wait = self.aggressive && survey.must_freeze(&self.cutoffs);
-        Ok((!must_wait).then_some(Visit { survey, has_rows: !rows.survivors.is_empty(), space }))
+        (!must_wait).then(|| self.visit(page, &rows, survey)).transpose()
     }
 
     /// Prunes and freezes under a cleanup lock.
@@ -97,10 +102,10 @@ impl Vacuum<'_> {
         occasion: Occasion,
         map: &mut VisibilityReader,
     ) -> Result<Visit, Damage> {
-        let (page, mut space) = self.proved(&locked)?;
+        let page = self.proved(&locked)?;
         if page.is_new() {
             // Whoever added the page may be about to use it. Its first row will initialise it.
-            return Ok(Visit { survey: Survey::default(), has_rows: false, space });
+            return self.visit(page, &Pruning::default(), Survey::default());
         }
         let (xacts, horizon) = (Xacts::default(), Horizon::of(self.relation));
         // The horizon can lag behind the cutoff, and a deleted row before the cutoff cannot be frozen.
@@ -119,13 +124,10 @@ impl Vacuum<'_> {
         self.carry_out(&mut locked, &pruning, &survey, map);
         if !pruning.changes.is_empty() {
             adoption::adopt(self.relation, &mut locked);
-            if self.offers_space(&survey) {
-                space = Space::exact(&damage::checked(self.relation, &locked))?;
-            }
         }
         self.tally.removed += u64::from(pruning.removed);
         self.tally.frozen.add_page(survey.freezes.len());
-        Ok(Visit { survey, has_rows: !pruning.survivors.is_empty(), space })
+        self.visit(damage::checked(self.relation, &locked), &pruning, survey)
     }
 
     /// See [`Occasion::Cold`].
@@ -154,7 +156,7 @@ impl Vacuum<'_> {
         pruning.changes.extend(freed.map(|line| (line, Pointer::Unused)));
         let survey = Survey::of(page, &pruning, &self.cutoffs, &xacts)?;
         self.carry_out(&mut locked, &pruning, &survey, map);
-        let space = Space::exact(&damage::checked(self.relation, &locked))?;
+        let space = Space::of(&damage::checked(self.relation, &locked))?;
         drop(locked);
         maps::record_free_space(self.relation, pin.block(), space.advertised());
         Ok(())
