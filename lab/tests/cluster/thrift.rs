@@ -1,6 +1,7 @@
 //! Heap's ways of saving I/O hold here too. These tests count, and never time.
 
 use lab::postgres::Client;
+use lab::postgres::error::SqlState;
 use lab::{Cluster, Sql};
 
 use crate::support::server;
@@ -151,6 +152,33 @@ fn an_update_counts_as_many_buffer_hits_as_on_heap() {
         after - before
     };
     assert_eq!((hits(""), hits("USING heap")), (7, 7));
+}
+
+#[test]
+fn a_foreign_key_logs_no_lock_on_a_parent_that_its_transaction_wrote() {
+    let cluster = small_server();
+    let (mut writer, mut rival) = (cluster.connect(), cluster.connect());
+    writer.run(
+        "CREATE TABLE parent (id int PRIMARY KEY, n int); INSERT INTO parent VALUES (1, 0), (2, 0);
+         CREATE TABLE child (id int REFERENCES parent)",
+    );
+    rival.run("SET lock_timeout = 1");
+    let is_held = |rival: &mut Client, id: i32| {
+        let error = rival.batch_execute(&format!("DELETE FROM parent WHERE id = {id}")).unwrap_err();
+        assert_eq!(error.code(), Some(&SqlState::LOCK_NOT_AVAILABLE));
+    };
+    let locks = "SELECT count FROM wal_delta_stats WHERE category = 'record' AND name = 'lock'";
+    writer.run("BEGIN; UPDATE parent SET n = 1 WHERE id = 1; INSERT INTO child VALUES (1)");
+    is_held(&mut rival, 1);
+    writer.run("COMMIT");
+    assert_eq!(writer.value::<i64>(locks), 0);
+
+    // The version that is left is not the transaction's own.
+    writer.run("BEGIN; SAVEPOINT s; UPDATE parent SET n = 1 WHERE id = 2; ROLLBACK TO s");
+    writer.run("INSERT INTO child VALUES (2)");
+    is_held(&mut rival, 2);
+    writer.run("COMMIT");
+    assert_eq!(writer.value::<i64>(locks), 1);
 }
 
 /// The slot gets the scan's only pin until entries come in runs, and the first run costs one more read.

@@ -74,6 +74,9 @@ pub fn claim(row: &Header, request: Request, xacts: &impl Transactions) -> (Clai
     let claim = match judge.inserter() {
         Fate::Running | Fate::Aborted => Claim::Invisible,
         Fate::Mine if xacts.inserting_command(row) >= request.command => Claim::Invisible,
+        // Nobody else can end this version before its transaction does, which is all that such a lock is for.
+        // So checking a foreign key against a row that the transaction has just written logs nothing.
+        Fate::Mine if request.mode == LockMode::KeyShare && !row.may_be_deleted() => Claim::Held,
         _ if row.has(info::XMAX_INVALID) => Claim::Granted { others: Vec::new() },
         _ => contest(row, request, xacts),
     };

@@ -218,3 +218,14 @@ fn only_a_visible_insertion_can_be_claimed() {
         assert_eq!(learned.0, hints);
     }
 }
+
+#[test]
+fn only_the_key_of_an_own_version_is_held_without_a_lock() {
+    for (fate, mode, is_held) in
+        [(Fate::Mine, KeyShare, true), (Fate::Mine, Share, false), (Fate::Committed, KeyShare, false)]
+    {
+        let request = Request { mode, writes: false, command: COMMAND };
+        let (verdict, _) = claim(&header(INSERTER), request, &Xacts::with([(INSERTER, fate)]));
+        assert_eq!(verdict, if is_held { Claim::Held } else { Claim::Granted { others: Vec::new() } });
+    }
+}
