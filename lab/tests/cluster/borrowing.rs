@@ -91,6 +91,43 @@ fn rows_that_keep_their_lengths_stay_on_their_pages() {
 }
 
 #[test]
+fn long_rows_that_are_updated_often_take_at_most_a_tenth_more_room_than_on_heap() {
+    let cluster = start(false);
+    cluster.run("CREATE TABLE twin (LIKE t INCLUDING ALL) USING heap; INSERT INTO twin TABLE t");
+    let [ours, heap] = ["t", "twin"].map(|table| {
+        cluster.run(&format!(
+            "DO $$ BEGIN FOR n IN 1..4000 LOOP
+                 UPDATE {table} SET counter = n WHERE id = 1 + abs(hashint4(n)) % 200; COMMIT;
+             END LOOP; END $$"
+        ));
+        cluster.value::<i64>(&format!("SELECT pg_relation_size('{table}') / 8192"))
+    });
+    assert!(ours <= (heap * 11 + 9) / 10, "{ours} pages against {heap}");
+}
+
+#[test]
+fn rows_that_change_their_lengths_seldom_leave_their_pages() {
+    let cluster = start(false);
+    let mut client = cluster.connect();
+    let update = format!("UPDATE t SET body = {}", noise("10 + abs(hashint4(-step)) % 590"));
+    for round in 0..30 {
+        if round == 10 {
+            client.run("SELECT pg_stat_force_next_flush()");
+            client.run("SELECT pg_stat_reset()");
+        }
+        client.run(&format!(
+            "DO $$ BEGIN FOR step IN {round} * 400 .. {round} * 400 + 399 LOOP
+                 {update} WHERE id = 1 + abs(hashint4(step)) % 200; COMMIT;
+             END LOOP; END $$"
+        ));
+        client.run("CHECKPOINT");
+    }
+    client.run("SELECT pg_stat_force_next_flush()");
+    let stayed: i64 = client.value("SELECT n_tup_hot_upd FROM pg_stat_user_tables");
+    assert!(stayed >= 8000 * 98 / 100, "{stayed} of 8000");
+}
+
+#[test]
 fn an_insert_joins_the_room_that_small_rows_have_left() {
     let cluster = server(false).set("autovacuum", "off").start();
     let mut client = cluster.connect();

@@ -49,6 +49,12 @@ impl Reserve {
     }
 }
 
+/// The size to be ready for where rows change their length, and the longest has `len` bytes.
+#[inline]
+pub fn grown(len: usize) -> usize {
+    aligned(len + len / 8)
+}
+
 /// [`Reserve::OneRow`] for each aligned size of row that has one.
 static DEFAULT_RESERVES: [u16; MAX_DEFAULT_RESERVE / 8] = {
     let mut reserves = [0; MAX_DEFAULT_RESERVE / 8];
@@ -296,11 +302,15 @@ impl Space {
     /// for the next is left alone.
     #[inline]
     pub fn is_crowded(&self, page: &Page<'_>, line: Line, [before, len]: [usize; 2]) -> bool {
-        let next = self.next_version_len(page, len);
+        let mut next = self.next_version_len(page, len);
+        if before != len && self.gap().is_none_or(|gap| gap < LITTLE_ROOM) {
+            next = next.max(grown(page.longest_row_len()).min(LITTLE_ROOM));
+        }
         // Below the reserve, the next version would take the bytes that are kept for line pointers.
         let short = !self.fits(next) || self.total() < Reserve::OneRow.bytes(next);
         let busy = before != len || page.prune_xid().is_valid();
-        short || busy && (self.total() < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
+        // Some room is left in case that others have the page pinned, but of long rows that would be most of it.
+        short || busy && (self.total() + next < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
     }
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.

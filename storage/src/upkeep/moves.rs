@@ -4,16 +4,19 @@
 //! new version *home*, to that hole, settles it if it was borrowed and gives the page its room back. Holes that
 //! remain are joined only when their room is wanted, by moving the rows that cost least.
 
-use super::prune::Pruning;
+use super::prune::{Pruning, Survivor};
 use crate::ids::{Block, Line, Offset};
 use crate::mvcc::chain::PerLine;
 use crate::mvcc::fresh::Epoch;
-use crate::page::space::Reserve;
+use crate::page::space::{Reserve, grown};
 use crate::page::{Damage, Form, LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, Page, Pointer, Stored};
-use crate::row::aligned;
+use crate::row::{aligned, info2};
+use std::ops::Range;
 
 /// About what a move takes in its record, besides any of the row's bytes.
 const MOVE_SIZE: usize = 8;
+/// A page of this many rows can spare one, and its table stays within a tenth of heap's size.
+const MANY_ROWS: usize = 16;
 /// The cost of a row that must stay.
 const PINNED: usize = 1 << 20;
 
@@ -65,58 +68,68 @@ pub fn plan<'a>(
     }
     let mut layout = Layout::after(page, block, pruning, epoch)?;
     let longest = aligned(pruning.longest_kept);
-    let free: usize = layout.holes().sum();
+    let free = layout.free();
     // A page on which most rows are being updated does better to lose one: that costs its index entries once,
-    // and room for two versions then saves every other pruning.
-    let wanted = match layout.is_busy(epoch) {
-        true if free < Reserve::OneRow.needed(longest) => 0,
-        true => 2 * longest,
-        false => longest,
+    // and room for two versions then saves every other pruning. Going home is cheap enough for a third.
+    let (wanted, useful) = match is_busy(page, pruning, epoch) {
+        true if free >= Reserve::OneRow.needed(longest).max(2 * longest) => (2 * longest, 3 * longest),
+        true if pruning.survivors.len() >= MANY_ROWS => (0, 0),
+        _ => (longest, longest),
     };
-    layout.take_home(block, pruning, wanted > 0 && !layout.holds(wanted))?;
+    let resized = layout.take_home(pruning, useful > 0 && !layout.holds(useful))?;
     match room {
+        // Rows that change their length keep making holes, and would keep leaving the page.
+        Room::ForUpdate if resized && free >= 2 * longest => layout.join(grown(longest), longest)?,
         // The update may never come, and leaving the page would cost it little.
-        Room::ForUpdate => layout.join(wanted.min(free), longest / 2),
+        Room::ForUpdate => layout.join(wanted.min(free), longest / 2)?,
         Room::AsItFalls => {}
         // More such rows tend to follow, and a page that is mostly empty is cheap to join whole.
         Room::ForRow(len) => {
-            layout.join(free, free / 2);
-            layout.join(aligned(len), PINNED - 1);
+            layout.join(free, free / 2)?;
+            layout.join(aligned(len), PINNED - 1)?;
         }
     }
     Ok(layout.moves)
 }
 
-/// A row that stays, where the moves so far have left it.
-#[derive(Clone, Copy)]
-struct Spot<'a> {
-    row: Stored<'a>,
-    start: usize,
-    is_fresh: bool,
-    /// It is the source of a borrowed row (B2), or has a speculative token, which no record carries.
-    is_pinned: bool,
+/// Whether most rows have been updated since the checkpoint.
+fn is_busy(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> bool {
+    let updated = || pruning.survivors.iter().filter(|row| row.infomask2 & info2::HEAP_ONLY != 0);
+    let is_recent = |row: &&Survivor| matches!(page.row(row.line), Ok(Some(stored)) if epoch.is_recent(&stored.row.header()));
+    let half = pruning.survivors.len() / 2;
+    updated().count() > half && updated().filter(is_recent).nth(half).is_some()
 }
 
-impl Spot<'_> {
-    fn size(&self) -> usize {
-        aligned(self.row.row.bytes().len())
+/// A row that stays, where the moves so far have left it.
+#[derive(Clone, Copy)]
+struct Spot {
+    start: u16,
+    size: u16,
+    line: Line,
+}
+
+impl Spot {
+    fn start(self) -> usize {
+        self.start.into()
     }
 
-    fn cost(&self) -> usize {
-        match (self.is_pinned, self.is_fresh) {
-            (true, _) => PINNED,
-            (_, true) => MOVE_SIZE,
-            _ => MOVE_SIZE + self.size(),
-        }
+    fn size(self) -> usize {
+        self.size.into()
+    }
+
+    fn end(self) -> usize {
+        self.start() + self.size()
     }
 }
 
 struct Layout<'a> {
     page: Page<'a>,
+    block: Block,
+    epoch: Epoch,
     /// Where the line pointers end once the next row has one.
     lower: usize,
     /// In the order of their places.
-    spots: Vec<Spot<'a>>,
+    spots: Vec<Spot>,
     moves: Vec<Move<'a>>,
 }
 
@@ -129,50 +142,66 @@ fn named_line(row: &Stored<'_>, block: Block) -> Option<Line> {
 
 impl<'a> Layout<'a> {
     fn after(page: Page<'a>, block: Block, pruning: &Pruning, epoch: Epoch) -> Result<Self, Damage> {
-        let mut spots = Vec::with_capacity(pruning.survivors.len());
-        for survivor in &pruning.survivors {
-            let row = page.row(survivor.line)?.ok_or(Damage::Pointer(survivor.line))?;
-            let next = named_line(&row, block).map(|line| page.row(line)).transpose()?.flatten();
-            let header = row.row.header();
-            let is_source = !header.is_borrowed() && next.is_some_and(|next| next.row.header().is_borrowed());
-            let is_pinned = is_source || header.ctid.token().is_some();
-            spots.push(Spot { row, start: row.offset.get(), is_fresh: epoch.is_fresh(&header), is_pinned });
-        }
+        let spot = |&Survivor { line, offset, len, .. }: &Survivor| Spot {
+            start: offset.get() as u16,
+            size: aligned(len.into()) as u16,
+            line,
+        };
         // Later lines mostly lie lower, and the sort is quick on such runs.
+        let mut spots: Vec<Spot> = pruning.survivors.iter().rev().map(spot).collect();
         spots.sort_by_key(|spot| spot.start);
-        if let Some(pair) = spots.windows(2).find(|pair| pair[0].start + pair[0].size() > pair[1].start) {
-            return Err(Damage::Overlap(pair[0].row.line));
+        if let Some(pair) = spots.windows(2).find(|pair| pair[0].end() > pair[1].start()) {
+            return Err(Damage::Overlap(pair[0].line));
         }
-        let has_line = pruning.pointers_after(page).any(|(_, pointer)| pointer == Pointer::Unused);
+        let has_line = pruning.changes.iter().any(|change| change.1 == Pointer::Unused)
+            || (1..page.lines() + 1).any(|line| page.pointer(line) == Pointer::Unused);
         let lines = (page.lines() + Line::from(!has_line)).min(MAX_LINES);
-        Ok(Layout {
-            page,
-            lower: PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE,
-            spots,
-            moves: Vec::new(),
+        let lower = PAGE_HEADER_SIZE + usize::from(lines) * LINE_SIZE;
+        Ok(Layout { page, block, epoch, lower, spots, moves: Vec::with_capacity(pruning.removed as usize) })
+    }
+
+    /// The row of the spot at `index`, at the place that it had before any move.
+    fn row(&self, index: usize) -> Result<Stored<'a>, Damage> {
+        let line = self.spots[index].line;
+        self.page.row(line)?.ok_or(Damage::Pointer(line))
+    }
+
+    /// Whether it is the source of a borrowed row (B2), or has a speculative token, which no record carries.
+    fn is_pinned(&self, row: &Stored<'_>) -> Result<bool, Damage> {
+        let next = named_line(row, self.block).map(|line| self.page.row(line)).transpose()?.flatten();
+        let header = row.row.header();
+        let is_source = !header.is_borrowed() && next.is_some_and(|next| next.row.header().is_borrowed());
+        Ok(is_source || header.ctid.token().is_some())
+    }
+
+    /// The bytes of WAL that it takes to move the spot at `index`.
+    fn cost(&self, index: usize) -> Result<usize, Damage> {
+        let row = self.row(index)?;
+        Ok(match (self.is_pinned(&row)?, self.epoch.is_fresh(&row.row.header())) {
+            (true, _) => PINNED,
+            (_, true) => MOVE_SIZE,
+            _ => MOVE_SIZE + self.spots[index].size(),
         })
     }
 
     /// The free bytes before the spot at `index`, or after the last.
-    fn hole(&self, index: usize) -> std::ops::Range<usize> {
-        let start = index
-            .checked_sub(1)
-            .map_or(aligned(self.lower), |at| self.spots[at].start + self.spots[at].size());
-        start..self.spots.get(index).map_or(self.page.end(), |spot| spot.start)
+    fn hole(&self, index: usize) -> Range<usize> {
+        let start = index.checked_sub(1).map_or(aligned(self.lower), |at| self.spots[at].end());
+        start..self.spots.get(index).map_or(self.page.end(), |spot| spot.start())
     }
 
     fn holes(&self) -> impl Iterator<Item = usize> {
-        (0..=self.spots.len()).map(|index| self.hole(index).len())
+        (0..self.spots.len() + 1).map(|index| self.hole(index).len())
     }
 
-    fn is_busy(&self, epoch: Epoch) -> bool {
-        let headers = self.spots.iter().map(|spot| spot.row.row.header());
-        2 * headers.filter(|header| header.is_heap_only() && epoch.is_recent(header)).count()
-            > self.spots.len()
+    fn free(&self) -> usize {
+        let used: usize = self.spots.iter().map(|spot| spot.size()).sum();
+        let gap = self.hole(0);
+        self.page.end() - gap.start.min(gap.end) - used
     }
 
     fn lacks_line(&self) -> bool {
-        self.spots.first().is_some_and(|lowest| lowest.start < self.lower)
+        self.spots.first().is_some_and(|lowest| lowest.start() < self.lower)
     }
 
     fn holds(&self, size: usize) -> bool {
@@ -180,92 +209,101 @@ impl<'a> Layout<'a> {
     }
 
     fn is_free(&self, start: usize, size: usize) -> bool {
-        let hole = self.hole(self.spots.partition_point(|spot| spot.start < start));
+        let hole = self.hole(self.spots.partition_point(|spot| spot.start() < start));
         hole.start <= start && start + size <= hole.end
     }
 
     /// Moves the spot at `index`, by a copy if it is fresh and otherwise as `way` says.
-    fn make(&mut self, index: usize, to: usize, way: Way<'a>) {
-        let mut spot = self.spots.remove(index);
-        let way = if spot.is_fresh { Way::Copy(Offset::from_bytes(spot.start)) } else { way };
-        self.moves.push(Move { row: spot.row, to: Offset::from_bytes(to), way });
-        spot.start = to;
-        self.spots.insert(self.spots.partition_point(|other| other.start < to), spot);
+    fn make(&mut self, index: usize, to: usize, way: Way<'a>) -> Result<(), Damage> {
+        let (row, spot) = (self.row(index)?, self.spots.remove(index));
+        let is_fresh = self.epoch.is_fresh(&row.row.header());
+        let way = if is_fresh { Way::Copy(Offset::from_bytes(spot.start())) } else { way };
+        self.moves.push(Move { row, to: Offset::from_bytes(to), way });
+        self.spots.insert(
+            self.spots.partition_point(|other| other.start() < to),
+            Spot { start: to as u16, ..spot },
+        );
+        Ok(())
     }
 
     /// Settles each borrowed row whose source goes (B2). With `all`, other new versions go home too.
-    fn take_home(&mut self, block: Block, pruning: &Pruning, all: bool) -> Result<(), Damage> {
-        let mut earlier: PerLine<Line> = [0; MAX_LINES as usize + 1];
+    /// Returns whether any differs in size from the version before it.
+    fn take_home(&mut self, pruning: &Pruning, all: bool) -> Result<bool, Damage> {
+        let mut resized = false;
+        let (page, mut earlier): (_, PerLine<Line>) = (self.page, [0; MAX_LINES as usize + 1]);
         for &(line, _) in &pruning.changes {
-            if let Some(next) = self.page.row(line)?.and_then(|removed| named_line(&removed, block)) {
+            if let Some(next) = page.row(line)?.and_then(|removed| named_line(&removed, self.block)) {
                 earlier[usize::from(next)] = line;
             }
         }
-        let page = self.page;
         for survivor in pruning.survivors.iter().filter(|survivor| earlier[usize::from(survivor.line)] != 0) {
-            let Some(index) = self.spots.iter().position(|spot| spot.row.line == survivor.line) else {
-                continue;
-            };
-            let spot = self.spots[index];
-            let must = spot.row.row.header().is_borrowed();
-            if !must && (!all || spot.is_pinned) {
+            let Some(index) = self.spots.iter().position(|spot| spot.line == survivor.line) else { continue };
+            let (spot, row) = (self.spots[index], self.row(index)?);
+            let before = |row: &Stored<'a>| page.row(earlier[usize::from(row.line)]).ok()?;
+            resized |= before(&row).is_some_and(|old| aligned(old.row.bytes().len()) != spot.size());
+            let must = row.row.header().is_borrowed();
+            if !must && (!all || self.is_pinned(&row)?) {
                 continue;
             }
             // The earliest version has the place that the row had when the page was last in order.
-            let before = |row: &Stored<'a>| page.row(earlier[usize::from(row.line)]).ok()?;
-            let home = std::iter::successors(before(&spot.row), before)
+            let home = std::iter::successors(before(&row), before)
                 .take(pruning.changes.len())
                 .filter(|home| {
                     !home.row.header().is_borrowed() && self.is_free(home.offset.get(), spot.size())
                 })
                 .last();
             // A row that has changed its size folds dearly, and its next version will not fit there anyway.
-            match home.filter(|home| must || spot.is_fresh || aligned(home.row.bytes().len()) == spot.size())
-            {
-                Some(home) => self.make(index, home.offset.get(), Way::Fold(home)),
-                None if must => self.make(index, spot.start, Way::Whole),
+            let is_fresh = self.epoch.is_fresh(&row.row.header());
+            match home.filter(|home| must || is_fresh || aligned(home.row.bytes().len()) == spot.size()) {
+                Some(home) => self.make(index, home.offset.get(), Way::Fold(home))?,
+                None if must => self.make(index, spot.start(), Way::Whole)?,
                 None => {}
+            }
+        }
+        Ok(resized)
+    }
+
+    /// Makes a hole of `size` bytes, for at most `budget` bytes of WAL.
+    fn join(&mut self, size: usize, budget: usize) -> Result<(), Damage> {
+        // With no room for a line pointer no hole is of any use, so that is worth a row.
+        if self.lacks_line() && self.cost(0)? != PINNED {
+            let fitting = (1..=self.spots.len())
+                .map(|index| self.hole(index))
+                .filter(|hole| hole.len() >= self.spots[0].size());
+            if let Some(hole) = fitting.min_by_key(|hole| hole.len()) {
+                self.make(0, hole.end - self.spots[0].size(), Way::Whole)?;
+            }
+        }
+        if self.holds(size) {
+            return Ok(());
+        }
+        let costs = (0..self.spots.len()).map(|index| self.cost(index)).collect::<Result<Vec<_>, _>>()?;
+        let run = self.cheapest_run(size, &costs).filter(|run| run.0 <= budget);
+        for index in run.map_or(0..0, |run| run.1).rev() {
+            let to = self.hole(index + 1).end - self.spots[index].size();
+            if to != self.spots[index].start() {
+                self.make(index, to, Way::Whole)?;
             }
         }
         Ok(())
     }
 
-    /// Makes a hole of `size` bytes, for at most `budget` bytes of WAL.
-    fn join(&mut self, size: usize, budget: usize) {
-        // With no room for a line pointer no hole is of any use, so that is worth a row.
-        if self.lacks_line() && !self.spots[0].is_pinned {
-            let fitting = (1..=self.spots.len())
-                .map(|index| self.hole(index))
-                .filter(|hole| hole.len() >= self.spots[0].size());
-            if let Some(hole) = fitting.min_by_key(|hole| hole.len()) {
-                self.make(0, hole.end - self.spots[0].size(), Way::Whole);
-            }
-        }
-        let Some((_, first, last)) = self.cheapest_run(size).filter(|run| run.0 <= budget) else { return };
-        for index in (first..last).rev() {
-            let to = self.hole(index + 1).end - self.spots[index].size();
-            if to != self.spots[index].start {
-                self.make(index, to, Way::Whole);
-            }
-        }
-    }
-
     /// The cost and the range of the cheapest spots in a row that have `size` free bytes around them.
-    fn cheapest_run(&self, size: usize) -> Option<(usize, usize, usize)> {
-        let (mut first, mut free, mut cost, mut best) = (0, 0, 0, None::<(usize, usize, usize)>);
+    fn cheapest_run(&self, size: usize, costs: &[usize]) -> Option<(usize, Range<usize>)> {
+        let (mut first, mut free, mut cost, mut best) = (0, 0, 0, None::<(usize, Range<usize>)>);
         // Only a run from the gap on makes room for a line pointer, which takes a unit of it.
         let (from_gap, size) =
             (self.lacks_line(), size + if self.lacks_line() { aligned(LINE_SIZE) } else { 0 });
         for (last, hole) in self.holes().enumerate() {
             free += hole;
             while !from_gap && first < last && free - self.hole(first).len() >= size {
-                (free, cost) = (free - self.hole(first).len(), cost - self.spots[first].cost());
+                (free, cost) = (free - self.hole(first).len(), cost - costs[first]);
                 first += 1;
             }
-            if free >= size && best.is_none_or(|(least, ..)| cost < least) {
-                best = Some((cost, first, last));
+            if free >= size && best.as_ref().is_none_or(|(least, _)| cost < *least) {
+                best = Some((cost, first..last));
             }
-            cost += self.spots.get(last).map_or(0, Spot::cost);
+            cost += costs.get(last).unwrap_or(&0);
         }
         best
     }

@@ -6,14 +6,27 @@ use crate::mvcc::visibility::{Hints, Judge, Life};
 use crate::mvcc::xact::Transactions;
 use crate::page::space::Space;
 use crate::page::{Damage, MAX_LINES, Page, Pointer, Stored};
+use crate::row::info2::{BORROWED, HEAP_ONLY, HOT_UPDATED};
 
 /// A row version that stays.
 #[derive(Clone, Copy, Debug)]
 pub struct Survivor {
     pub line: Line,
     pub offset: Offset,
+    pub len: u16,
     pub life: Life,
     pub hints: Hints,
+    pub infomask2: u16,
+}
+
+impl Survivor {
+    #[inline(always)]
+    pub fn judged(stored: &Stored<'_>, xacts: &impl Transactions) -> Survivor {
+        let (Stored { line, offset, row }, header) = (*stored, stored.row.header());
+        let mut judge = Judge::new(xacts, &header);
+        let (life, len) = (judge.life(), row.bytes().len() as u16);
+        Survivor { line, offset, len, life, hints: judge.hints, infomask2: header.infomask2 }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,11 +48,16 @@ pub struct Pruning {
     pub keeps_borrowed: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Verdict {
-    life: Life,
-    hints: Hints,
-    dead: bool,
+/// What becomes of a line, as far as is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Stays,
+    /// Its insertion or update failed, so no live version comes after it. B2 needs all of these gone.
+    Failed,
+    /// No snapshot sees it any more.
+    Dead,
+    /// A chain's walk has given it a new pointer.
+    Changed,
 }
 
 /// `is_past` says whether every snapshot sees a committed transaction. Without `indexed`, no index
@@ -50,103 +68,109 @@ pub fn plan(
     mut is_past: impl FnMut(Xid) -> bool,
     indexed: bool,
 ) -> Result<Pruning, Damage> {
+    let mut pruning = Pruning::default();
+    let mut verdicts: PerLine<Verdict> = [Verdict::Stays; MAX_LINES as usize + 1];
+    let (mut rows, mut dead) = (Vec::with_capacity(page.lines().into()), 0);
     // Each row is judged once: a transaction may end meanwhile, and the plan must not see both.
-    let mut verdicts: PerLine<Option<Verdict>> = [None; MAX_LINES as usize + 1];
-    let mut any_dead = false;
     for stored in page.rows() {
-        let stored = stored?;
-        let header = stored.row.header();
-        let mut judge = Judge::new(xacts, &header);
-        let life = judge.life();
-        let dead = life.is_dead(&mut is_past);
-        any_dead |= dead;
-        verdicts[usize::from(stored.line)] = Some(Verdict { life, hints: judge.hints, dead });
-    }
-    let mut targets: PerLine<Option<Pointer>> = [None; MAX_LINES as usize + 1];
-    let vacated = if indexed { Pointer::Dead } else { Pointer::Unused };
-    if any_dead || !indexed {
-        for line in 1..page.lines() + 1 {
-            if page.pointer(line) == Pointer::Dead && !indexed {
-                targets[usize::from(line)] = Some(Pointer::Unused);
-            } else if any_dead {
-                shorten_chain(page, line, xacts, &verdicts, vacated, &mut targets)?;
-            }
+        let row = Survivor::judged(&stored?, xacts);
+        if row.life.is_dead(&mut is_past) {
+            dead += 1;
+            verdicts[usize::from(row.line)] = match row.life {
+                Life::Deleted(xid) => {
+                    // A version that goes only because a later one is dead adds nothing: its deleter committed first.
+                    pruning.horizon = pruning.horizon.newest(xid);
+                    Verdict::Dead
+                }
+                _ => Verdict::Failed,
+            };
         }
+        rows.push(row);
     }
 
-    let mut pruning = Pruning::default();
-    pruning.survivors.reserve(usize::from(page.lines()));
-    for line in 1..page.lines() + 1 {
-        let mut target = targets[usize::from(line)];
-        if let (Some(stored), Some(verdict)) = (page.row(line)?, verdicts[usize::from(line)]) {
-            if verdict.dead && target.is_none() {
-                // A failed insertion or update, which no live version comes after. B2 needs all of them gone.
-                target = Some(if stored.row.header().is_heap_only() { Pointer::Unused } else { vacated });
+    let any_dead = dead > 0;
+    pruning.changes = Vec::with_capacity(2 * dead);
+    let vacated = if indexed { Pointer::Dead } else { Pointer::Unused };
+    if rows.len() < page.lines().into() && (any_dead || !indexed) {
+        for line in 1..page.lines() + 1 {
+            match page.pointer(line) {
+                Pointer::Dead if !indexed => pruning.changes.push((line, Pointer::Unused)),
+                Pointer::Redirect(_) if any_dead => {
+                    pruning.shorten_chain(page, line, xacts, &mut verdicts, vacated)?;
+                }
+                _ => {}
             }
-            match target {
-                Some(_) => pruning.remove(&stored, verdict),
-                None => pruning.keep(&stored, verdict),
-            }
-        }
-        if let Some(pointer) = target {
-            pruning.newly_dead += u32::from(pointer == Pointer::Dead);
-            pruning.changes.push((line, pointer));
         }
     }
+    if any_dead {
+        for row in rows.iter().filter(|row| row.infomask2 & (HEAP_ONLY | HOT_UPDATED) == HOT_UPDATED) {
+            pruning.shorten_chain(page, row.line, xacts, &mut verdicts, vacated)?;
+        }
+    }
+    rows.retain(|row| {
+        match verdicts[usize::from(row.line)] {
+            Verdict::Stays => {
+                pruning.keep(row);
+                return true;
+            }
+            Verdict::Changed => {}
+            _ if row.infomask2 & HEAP_ONLY != 0 => pruning.changes.push((row.line, Pointer::Unused)),
+            _ => pruning.changes.push((row.line, vacated)),
+        }
+        pruning.removed += 1;
+        pruning.longest_removed = pruning.longest_removed.max(row.len.into());
+        false
+    });
+    pruning.survivors = rows;
+    pruning.changes.sort_unstable_by_key(|change| change.0);
+    pruning.newly_dead = pruning.changes.iter().filter(|change| change.1 == Pointer::Dead).count() as u32;
     Ok(pruning)
 }
 
-/// Drops a chain's versions up to its last dead one. Those before it are dead too, even if their
-/// deleter has a later ID: it committed first.
-fn shorten_chain(
-    page: Page<'_>,
-    root: Line,
-    xacts: &impl Transactions,
-    verdicts: &PerLine<Option<Verdict>>,
-    vacated: Pointer,
-    targets: &mut PerLine<Option<Pointer>>,
-) -> Result<(), Damage> {
-    let (mut length, mut dead_length) = (0, 0);
-    let mut chain = Chain::from_root(page, root, xacts);
-    while let Some(version) = chain.next_version()? {
-        length += 1;
-        if let Some(Verdict { life: Life::Deleted(_), dead: true, .. }) = verdicts[usize::from(version.line)]
-        {
-            dead_length = length;
-        }
-    }
-    if dead_length == 0 {
-        return Ok(());
-    }
-    let mut chain = Chain::from_root(page, root, xacts);
-    for _ in 0..dead_length {
-        if let Some(version) = chain.next_version()? {
-            targets[usize::from(version.line)] = Some(Pointer::Unused);
-        }
-    }
-    let first_kept = chain.next_version()?;
-    targets[usize::from(root)] = Some(first_kept.map_or(vacated, |version| Pointer::Redirect(version.line)));
-    Ok(())
-}
-
 impl Pruning {
-    fn remove(&mut self, stored: &Stored<'_>, verdict: Verdict) {
-        self.removed += 1;
-        self.longest_removed = self.longest_removed.max(stored.row.bytes().len());
-        // A version that goes only because a later one is dead adds nothing: its deleter committed first.
-        if let Verdict { life: Life::Deleted(xid), dead: true, .. } = verdict {
-            self.horizon = self.horizon.newest(xid);
+    /// Drops a chain's versions up to its last dead one. Those before it are dead too, even if their
+    /// deleter has a later ID: it committed first.
+    #[inline(always)]
+    fn shorten_chain(
+        &mut self,
+        page: Page<'_>,
+        root: Line,
+        xacts: &impl Transactions,
+        verdicts: &mut PerLine<Verdict>,
+        vacated: Pointer,
+    ) -> Result<(), Damage> {
+        let (mut length, mut dead_length) = (0, 0);
+        let mut chain = Chain::from_root(page, root, xacts);
+        while let Some(version) = chain.next_version()? {
+            length += 1;
+            match verdicts[usize::from(version.line)] {
+                Verdict::Dead => dead_length = length,
+                Verdict::Changed => return Err(Damage::Chain(version.line)),
+                Verdict::Stays | Verdict::Failed => {}
+            }
         }
+        if dead_length == 0 {
+            return Ok(());
+        }
+        let mut chain = Chain::from_root(page, root, xacts);
+        for _ in 0..dead_length {
+            if let Some(Stored { line, .. }) = chain.next_version()? {
+                verdicts[usize::from(line)] = Verdict::Changed;
+                self.changes.extend((line != root).then_some((line, Pointer::Unused)));
+            }
+        }
+        let first_kept = chain.next_version()?;
+        self.changes.push((root, first_kept.map_or(vacated, |version| Pointer::Redirect(version.line))));
+        Ok(())
     }
 
     #[inline]
-    fn keep(&mut self, stored: &Stored<'_>, Verdict { life, hints, .. }: Verdict) {
-        if let Life::Deleted(xid) | Life::Deleting(xid) = life {
+    fn keep(&mut self, row: &Survivor) {
+        if let Life::Deleted(xid) | Life::Deleting(xid) = row.life {
             self.next_prune_xid = self.next_prune_xid.oldest(xid);
         }
-        self.longest_kept = self.longest_kept.max(stored.row.bytes().len());
-        self.keeps_borrowed |= stored.row.header().is_borrowed();
-        self.survivors.push(Survivor { line: stored.line, offset: stored.offset, life, hints });
+        self.longest_kept = self.longest_kept.max(row.len.into());
+        self.keeps_borrowed |= row.infomask2 & BORROWED != 0;
     }
 
     /// What to offer to other pages' rows, given the space that the plan has left.
@@ -161,11 +185,9 @@ impl Pruning {
             .filter(|&spare| lost_few && spare >= 2 * self.longest_kept)
     }
 
-    /// The line pointers once the plan is carried out.
-    pub fn pointers_after<'a>(&'a self, page: Page<'a>) -> impl Iterator<Item = (Line, Pointer)> + 'a {
-        let mut changes = self.changes.iter().peekable();
-        (1..page.lines() + 1).map(move |line| {
-            changes.next_if(|change| change.0 == line).copied().unwrap_or_else(|| (line, page.pointer(line)))
-        })
+    /// A line's pointer once the plan is carried out.
+    pub fn pointer_after(&self, page: Page<'_>, line: Line) -> Pointer {
+        let changed = self.changes.binary_search_by_key(&line, |change| change.0);
+        changed.map_or_else(|_| page.pointer(line), |at| self.changes[at].1)
     }
 }

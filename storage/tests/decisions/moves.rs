@@ -49,6 +49,29 @@ fn a_fold_is_eleven_bytes_and_what_changed() {
 }
 
 #[test]
+fn a_fresh_row_returns_in_eight_bytes_with_its_redirect() {
+    let mut sheet = Sheet::new();
+    sheet.epoch = Epoch { redo: 1, first_xid: Xid(10) };
+    // No hole that the two versions leave would take one of the longest rows.
+    [1000, 1800, 1100, 1800].into_iter().for_each(|len| _ = sheet.insert(10, &noise(1, len)));
+    let homes = [1, 3].map(|line| sheet.row(line).offset);
+    sheet.update_as(11, 1, &edited(1000), |_| {});
+    sheet.update_as(11, 3, &edited(1100), |_| {});
+    let sources = [5, 6].map(|line| sheet.row(line).offset);
+    sheet.prune(&Xacts::default(), 20, true);
+    assert_eq!([sheet.pointers()[0], sheet.pointers()[2]], [Pointer::Redirect(5), Pointer::Redirect(6)]);
+    assert_eq!([5, 6].map(|line| sheet.row(line).offset), homes);
+    assert_eq!([sheet.row(5).row.body(), sheet.row(6).row.body()], [edited(1000), edited(1100)]);
+    let words = [
+        5 | homes[0].units() << 9 | 1023 << 19,
+        sources[0].units() | 1 << 10 | 1 << 31,
+        6 | homes[1].units() << 9 | 1123 << 19,
+        sources[1].units() | 3 << 10,
+    ];
+    assert_eq!(sheet.last_payload()[7..], words.map(u32::to_le_bytes).concat());
+}
+
+#[test]
 fn a_fold_keeps_what_only_the_primary_has() {
     let mut sheet = borrowed();
     sheet.mark(Kind::Delete, 2, Xmax::writer(Xid(30), true), Link::Own);

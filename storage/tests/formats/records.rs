@@ -241,7 +241,9 @@ fn freezing_is_two_bytes_a_row_and_any_new_xmax() {
 fn spare_bits_spare_bytes_and_places_off_the_page_are_refused() {
     let mark = |place: [u8; 4], rest: &[u8]| [&place[..], &[1, 0, 0, 0], rest].concat();
     for (kind, payload, error) in [
-        (Kind::Cleanup, vec![0x30], RecordError::UnknownFlag),
+        (Kind::Cleanup, vec![0x22], RecordError::UnknownFlag),
+        (Kind::Cleanup, vec![0x30], RecordError::Length),
+        (Kind::Cleanup, vec![0x30, 0, 0, 0, 0, 0, 0, 0, 0x80], RecordError::Length),
         (Kind::Restate, vec![0, 4], RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 16), &[0]), RecordError::UnknownFlag),
         (Kind::Lock, mark(place(1, 64, 0), &[0x20]), RecordError::UnknownFlag),

@@ -8,7 +8,7 @@ use crate::{BLOCKS, Breach};
 use wal_delta_storage::ids::{Block, MultiId, Tid, Xid};
 use wal_delta_storage::mvcc::freeze::{self, Cutoffs};
 use wal_delta_storage::mvcc::fresh::Epoch;
-use wal_delta_storage::mvcc::visibility::{Hints, Judge, Life};
+use wal_delta_storage::mvcc::visibility::{Judge, Life};
 use wal_delta_storage::page::map::MapChange;
 use wal_delta_storage::page::{Form, Page, PageMut, Pointer};
 use wal_delta_storage::row::{Xmax, info};
@@ -54,9 +54,7 @@ impl Server<'_> {
                 .extract_if(.., |change| stays(change.0).is_some())
                 .filter_map(|change| stays(change.0))
             {
-                let survivor =
-                    Survivor { line: row.line, offset: row.offset, life: Life::Aborted, hints: Hints(0) };
-                pruning.survivors.push(survivor);
+                pruning.survivors.push(Survivor::judged(&row, &self.xacts));
             }
         }
         let any_row = Epoch { first_xid: Xid(oldest.0.wrapping_sub(1 << 20)), ..epoch };

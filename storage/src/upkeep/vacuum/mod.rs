@@ -9,22 +9,17 @@ pub use skipping::{Itinerary, Skip};
 use crate::ids::{Line, Offset, Xid};
 use crate::mvcc::freeze::{self, Cutoffs, Freeze, Oldest};
 use crate::mvcc::fresh::Epoch;
-use crate::mvcc::visibility::{Judge, Life};
+use crate::mvcc::visibility::Life;
 use crate::mvcc::xact::Transactions;
 use crate::page::map::{ALL_FROZEN, ALL_VISIBLE, MapChange};
-use crate::page::{Damage, Flag, Page, Pointer, Stored};
+use crate::page::{Damage, Flag, Page, Pointer};
 use crate::row::Header;
 use crate::upkeep::prune::{Pruning, Survivor};
 
 /// Judges every row and removes none, for a page that others may have pinned.
 pub fn without_pruning(page: Page<'_>, xacts: &impl Transactions) -> Result<Pruning, Damage> {
-    let mut survivors = Vec::with_capacity(page.lines().into());
-    for stored in page.rows() {
-        let Stored { line, offset, row } = stored?;
-        let header = row.header();
-        let mut judge = Judge::new(xacts, &header);
-        survivors.push(Survivor { line, offset, life: judge.life(), hints: judge.hints });
-    }
+    let survivors =
+        page.rows().map(|stored| Ok(Survivor::judged(&stored?, xacts))).collect::<Result<_, _>>()?;
     Ok(Pruning { survivors, next_prune_xid: page.prune_xid(), ..Pruning::default() })
 }
 

@@ -103,6 +103,11 @@ impl Bits {
         checked_line(self.take(LINE_BITS))
     }
 
+    #[inline]
+    pub fn optional_line(&mut self) -> Result<Option<Line>, RecordError> {
+        Some(self.take(LINE_BITS)).filter(|&line| line != 0).map(checked_line).transpose()
+    }
+
     /// Passes the bit that tells the current version from the first.
     #[inline]
     pub fn version(&mut self) -> &mut Bits {

@@ -1,14 +1,15 @@
 //! The record of pruning, freezing, moving rows and setting the visibility map.
 
 use super::RecordError;
-use super::bytes::{Bits, Format, Input, LINE_BITS, Pack, checked_line, put_xmax};
-use super::moved::{self, Moved};
+use super::bytes::{Bits, Format, Input, Pack, checked_line, put_xmax};
+use super::moved::{self, Moved, RETURN_SIZE, Return};
 use crate::ids::{Block, Line, Offset, Xid};
+use crate::mvcc::chain::PerLine;
 use crate::mvcc::freeze::Freeze;
 use crate::page::{MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, Page, Pointer};
 use crate::row::Xmax;
-use crate::upkeep::moves::Move;
-use crate::upkeep::prune::Pruning;
+use crate::upkeep::moves::{Move, Way};
+use crate::upkeep::prune::{Pruning, Survivor};
 use serde::Serialize;
 
 const RUN_BITS: u32 = 5;
@@ -53,8 +54,7 @@ impl Step {
             }
             REDIRECT => {
                 bits.0 |= u32::from(input.u16()?) << (16 - TAG_BITS);
-                let (from, to, unused) = (bits.line()?, bits.line()?, bits.take(LINE_BITS));
-                Step::Redirect { from, to, unused: (unused != 0).then(|| checked_line(unused)).transpose()? }
+                Step::Redirect { from: bits.line()?, to: bits.line()?, unused: bits.optional_line()? }
             }
             _ => {
                 let (offset, xmin) = (Offset::from_units(bits.take(Offset::BITS)), bits.flag());
@@ -104,6 +104,7 @@ pub struct Cleanup<'a> {
     pub removes: bool,
     pub lines: Option<Line>,
     pub upper: Option<u16>,
+    returns: &'a [[u8; RETURN_SIZE]],
     moves: Input<'a>,
     first_format: bool,
     steps: Input<'a>,
@@ -115,8 +116,10 @@ impl<'a> Cleanup<'a> {
         let mut bits = Bits(input.u8()?.into());
         let horizon = if bits.flag() { Xid(input.u32()?) } else { Xid::INVALID };
         let has_digest = bits.flag();
-        if has_digest {
-            format.inner_digest(&mut input)?;
+        match (has_digest, format.first) {
+            (true, true) => format.inner_digest(&mut input)?,
+            (true, false) => return Err(RecordError::UnknownFlag),
+            (false, _) => {}
         }
         let mut optional = || bits.flag().then(|| input.u16()).transpose();
         let (lines, upper) = (optional()?, optional()?);
@@ -125,34 +128,50 @@ impl<'a> Cleanup<'a> {
         if lines.is_some_and(|lines| lines > MAX_LINES) || !upper.is_none_or(upper_fits) {
             return Err(RecordError::OutOfBounds);
         }
-        let one_copy = bits.flag();
+        let copies = bits.flag();
         let removes = bits.version().flag() || has_digest;
-        let moves_len = match (one_copy, bits.flag()) {
+        let returns = if copies && !format.first { Return::take_all(&mut input)? } else { &[] };
+        let moves_len = match (copies && format.first, bits.flag()) {
             (false, false) => 0,
             (false, true) => input.u16()?.into(),
-            (true, false) if format.first => 6,
-            _ => return Err(RecordError::UnknownFlag),
+            (true, false) => 6,
+            (true, true) => return Err(RecordError::UnknownFlag),
         };
         let moves = Input(input.take(moves_len)?);
-        Ok(Cleanup { horizon, removes, lines, upper, moves, first_format: format.first, steps: input })
-    }
-
-    /// They are made after the steps. It ends after the first error.
-    #[inline]
-    pub fn moves(&self) -> impl Iterator<Item = Result<Moved<'a>, RecordError>> + use<'a> {
-        let (mut input, first_format) = (self.moves, self.first_format);
-        std::iter::from_fn(move || {
-            (!input.0.is_empty())
-                .then(|| Moved::decode(&mut input, first_format).inspect_err(|_| input.0 = &[]))
+        Ok(Cleanup {
+            horizon,
+            removes,
+            lines,
+            upper,
+            returns,
+            moves,
+            first_format: format.first,
+            steps: input,
         })
     }
 
-    /// Ends after the first error.
+    /// They are made after the steps. No item after an error means anything.
+    #[inline]
+    pub fn moves(&self) -> impl Iterator<Item = Result<Moved<'a>, RecordError>> + use<'a> {
+        let (mut returns, mut input, first_format) = (self.returns.iter(), self.moves, self.first_format);
+        std::iter::from_fn(move || match returns.next() {
+            Some(bytes) => Some(Return::decode(bytes).map(|home| home.copy)),
+            None => (!input.0.is_empty())
+                .then(|| Moved::decode(&mut input, first_format).inspect_err(|_| input.0 = &[])),
+        })
+    }
+
+    /// No item after an error means anything.
     #[inline]
     pub fn steps(&self) -> impl Iterator<Item = Result<Step, RecordError>> + use<'a> {
-        let mut input = self.steps;
-        std::iter::from_fn(move || {
-            (!input.0.is_empty()).then(|| Step::decode(&mut input).inspect_err(|_| input.0 = &[]))
+        let (mut returns, mut input) = (self.returns.iter(), self.steps);
+        std::iter::from_fn(move || match returns.next() {
+            Some(bytes) => Some(Return::decode(bytes).map(|Return { root, unused, copy }| Step::Redirect {
+                from: root,
+                to: copy.line(),
+                unused,
+            })),
+            None => (!input.0.is_empty()).then(|| Step::decode(&mut input).inspect_err(|_| input.0 = &[])),
         })
     }
 }
@@ -177,66 +196,6 @@ impl CleanupPlan<'_> {
         let horizon = self.horizon.newest(self.pruning.horizon);
         let (lines, upper) = self.bounds();
         let fields = [lines, upper];
-        let present = [horizon.is_normal(), false, lines.is_some(), upper.is_some(), false];
-        out.clear();
-        out.push(
-            present
-                .into_iter()
-                .fold(Pack::default(), Pack::flag)
-                .version()
-                .flag(self.pruning.removed > 0)
-                .flag(!self.moves.is_empty())
-                .u8(),
-        );
-        if horizon.is_normal() {
-            out.extend(horizon.0.to_le_bytes());
-        }
-        out.extend(fields.into_iter().flatten().flat_map(u16::to_le_bytes));
-        if !self.moves.is_empty() {
-            self.encode_moves(if horizon.is_normal() { horizon } else { Xid::INVALID }, out);
-        }
-        self.encode_pointers(out);
-        for &(offset, freeze) in self.freezes {
-            Step::Freeze { offset, freeze }.encode(out);
-        }
-    }
-
-    fn encode_moves(&self, horizon: Xid, out: &mut Vec<u8>) {
-        let mut encoder = None;
-        out.extend([0; 2]);
-        let start = out.len();
-        for moved in self.moves {
-            let mut header = moved.row.row.header();
-            let freeze = self.freezes.iter().find(|(offset, _)| *offset == moved.row.offset);
-            freeze.inspect(|(_, freeze)| freeze.apply(&mut header));
-            moved::encode(moved, header, horizon, self.block, &mut encoder, out);
-        }
-        let len = (out.len() - start) as u16;
-        out[start - 2..start].copy_from_slice(&len.to_le_bytes());
-    }
-
-    /// The new count of line pointers and the new `pd_upper`, where they change.
-    fn bounds(&self) -> (Option<Line>, Option<u16>) {
-        if self.pruning.changes.is_empty() && self.moves.is_empty() {
-            return (None, None);
-        }
-        let (mut lines, mut upper) = (0, self.page.end() as u16);
-        for (line, pointer) in self.pruning.pointers_after(self.page) {
-            if pointer != Pointer::Unused {
-                lines = line;
-            }
-            if let Pointer::Row { offset, .. } = pointer {
-                let moved = self.moves.iter().rfind(|moved| moved.row.line == line);
-                upper = upper.min(moved.map_or(offset, |moved| moved.to.get() as u16));
-            }
-        }
-        let trimmed = self.trim_lines && lines < self.page.lines();
-        // One line pointer stays, so that a page that has held rows never looks unwritten. That is logged even where
-        // there was only one, since another server may have an emptied page as zeros.
-        (trimmed.then_some(lines.max(1)), (usize::from(upper) != self.page.upper()).then_some(upper))
-    }
-
-    fn encode_pointers(&self, out: &mut Vec<u8>) {
         let changes = &self.pruning.changes;
         let runs = || {
             let runs = changes.chunk_by(|a, b| b.0 == a.0 + 1 && a.1 == b.1);
@@ -245,8 +204,27 @@ impl CleanupPlan<'_> {
         };
         let mut lone =
             runs().filter(|&(first, last, to)| to == Pointer::Unused && first == last).map(|run| run.0);
+        let returns = self.returns();
+        let moves = &self.moves[returns.len()..];
+
+        let present = [horizon.is_normal(), false, lines.is_some(), upper.is_some(), !returns.is_empty()];
+        let flags = present.into_iter().fold(Pack::default(), Pack::flag).version();
+        out.clear();
+        out.push(flags.flag(self.pruning.removed > 0).flag(!moves.is_empty()).u8());
+        if horizon.is_normal() {
+            out.extend(horizon.0.to_le_bytes());
+        }
+        fields.into_iter().flatten().for_each(|field| out.extend(field.to_le_bytes()));
+        for (index, (&(root, from), moved)) in returns.iter().zip(self.moves).enumerate() {
+            out.extend(Return::encode(moved, from, root, lone.next(), index + 1 < returns.len()));
+        }
+        if !moves.is_empty() {
+            self.encode_moves(moves, if horizon.is_normal() { horizon } else { Xid::INVALID }, out);
+        }
         for &(from, pointer) in changes {
-            if let Pointer::Redirect(to) = pointer {
+            if let Pointer::Redirect(to) = pointer
+                && returns.iter().all(|&(root, _)| root != from)
+            {
                 Step::Redirect { from, to, unused: lone.next() }.encode(out);
             }
         }
@@ -258,5 +236,63 @@ impl CleanupPlan<'_> {
                 _ => {}
             }
         }
+        for &(offset, freeze) in self.freezes {
+            Step::Freeze { offset, freeze }.encode(out);
+        }
+    }
+
+    /// The first moves, for as long as each copies a row that a root is now redirected to, as that root and the copy's source.
+    fn returns(&self) -> Vec<(Line, Offset)> {
+        let mut returns = Vec::with_capacity(self.moves.len());
+        for moved in self.moves {
+            let root =
+                self.pruning.changes.iter().find(|change| change.1 == Pointer::Redirect(moved.row.line));
+            match (root, moved.way) {
+                (Some(&(root, _)), Way::Copy(from)) if returns.iter().all(|&(taken, _)| taken != root) => {
+                    returns.push((root, from));
+                }
+                _ => break,
+            }
+        }
+        returns
+    }
+
+    fn encode_moves(&self, moves: &[Move<'_>], horizon: Xid, out: &mut Vec<u8>) {
+        let mut encoder = None;
+        out.extend([0; 2]);
+        let start = out.len();
+        for moved in moves {
+            let mut header = moved.row.row.header();
+            let freeze = self.freezes.iter().find(|(offset, _)| *offset == moved.row.offset);
+            freeze.inspect(|(_, freeze)| freeze.apply(&mut header));
+            moved::encode(moved, header, horizon, self.block, &mut encoder, out);
+        }
+        let len = (out.len() - start) as u16;
+        out[start - 2..start].copy_from_slice(&len.to_le_bytes());
+    }
+
+    /// The new count of line pointers and the new `pd_upper`, where they change.
+    fn bounds(&self) -> (Option<Line>, Option<u16>) {
+        let (page, pruning, moves) = (self.page, self.pruning, self.moves);
+        let lines = (self.trim_lines && !(pruning.changes.is_empty() && moves.is_empty())).then(|| {
+            (1..=page.lines())
+                .rfind(|&line| pruning.pointer_after(page, line) != Pointer::Unused)
+                .unwrap_or(0)
+        });
+        let upper = (pruning.removed > 0 || !moves.is_empty()).then(|| {
+            let mut places: PerLine<u16> = [0; MAX_LINES as usize + 1];
+            moves.iter().for_each(|moved| places[usize::from(moved.row.line)] = moved.to.get() as u16);
+            let place = |row: &Survivor| match places[usize::from(row.line)] {
+                0 => row.offset.get() as u16,
+                moved => moved,
+            };
+            pruning.survivors.iter().map(place).min().unwrap_or(page.end() as u16)
+        });
+        // One line pointer stays, so that a page that has held rows never looks unwritten. That is logged even where
+        // there was only one, since another server may have an emptied page as zeros.
+        (
+            lines.filter(|&lines| lines < page.lines()).map(|lines| lines.max(1)),
+            upper.filter(|&upper| usize::from(upper) != page.upper()),
+        )
     }
 }

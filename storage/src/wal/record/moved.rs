@@ -34,12 +34,9 @@ impl<'a> Moved<'a> {
         let mut bits = Bits(if first_format { COPY } else { input.u8()?.into() });
         let moved = match bits.take(WAY_BITS) {
             COPY => {
-                let ((line, to, len), mut source) = (decode_place(input)?, Bits(input.u16()?.into()));
-                let from = Offset::from_units(source.take(Offset::BITS));
-                if from.get() <= PAGE_HEADER_SIZE || from.max(to).get() + len > SPECIAL {
-                    return Err(RecordError::OutOfBounds);
-                }
-                source.finish(Moved::Copied { line, from, to, len })?
+                let (place, mut source) = (decode_place(input)?, Bits(input.u16()?.into()));
+                let copy = Moved::checked_copy(place, &mut source)?;
+                source.finish(copy)?
             }
             way @ (WHOLE | FOLD) => Moved::Written {
                 row: NewRow::decode(input, false)?,
@@ -49,6 +46,15 @@ impl<'a> Moved<'a> {
             _ => return Err(RecordError::UnknownFlag),
         };
         bits.finish(moved)
+    }
+
+    #[inline]
+    fn checked_copy((line, to, len): (Line, Offset, usize), source: &mut Bits) -> Result<Self, RecordError> {
+        let from = Offset::from_units(source.take(Offset::BITS));
+        if from.get() <= PAGE_HEADER_SIZE || from.max(to).get() + len > SPECIAL {
+            return Err(RecordError::OutOfBounds);
+        }
+        Ok(Moved::Copied { line, from, to, len })
     }
 
     pub fn line(&self) -> Line {
@@ -66,6 +72,50 @@ impl<'a> Moved<'a> {
         block: Block,
     ) -> Header {
         row.header(implied(horizon, block, folded, heap_only))
+    }
+}
+
+pub(super) const RETURN_SIZE: usize = 8;
+
+/// A redirect together with a copy of the row that it leads to, which is all that most prunings of a busy page do.
+pub(super) struct Return {
+    pub root: Line,
+    pub unused: Option<Line>,
+    pub copy: Moved<'static>,
+}
+
+impl Return {
+    /// The top bit of each says that another follows.
+    #[inline]
+    pub fn take_all<'a>(input: &mut Input<'a>) -> Result<&'a [[u8; RETURN_SIZE]], RecordError> {
+        let last =
+            input.0.as_chunks::<RETURN_SIZE>().0.iter().position(|bytes| bytes[RETURN_SIZE - 1] < 0x80);
+        Ok(input.take((last.ok_or(RecordError::Length)? + 1) * RETURN_SIZE)?.as_chunks().0)
+    }
+
+    #[inline]
+    pub fn decode(bytes: &[u8; RETURN_SIZE]) -> Result<Return, RecordError> {
+        let mut input = Input(bytes);
+        let (place, mut bits) = (decode_place(&mut input)?, Bits(input.u32()? & u32::MAX >> 1));
+        let (copy, root, unused) =
+            (Moved::checked_copy(place, &mut bits)?, bits.line()?, bits.optional_line()?);
+        bits.finish(Return { root, unused, copy })
+    }
+
+    /// `moved` is a copy from `from`.
+    pub fn encode(
+        moved: &Move<'_>,
+        from: Offset,
+        root: Line,
+        unused: Option<Line>,
+        more: bool,
+    ) -> [u8; RETURN_SIZE] {
+        let lines = Pack::default().field(from.units(), Offset::BITS).line(root).line(unused.unwrap_or(0));
+        let words = [
+            place_word(moved.row.line, moved.to, moved.row.row.bytes().len()),
+            lines.field(0, 3).flag(more).u32(),
+        ];
+        std::array::from_fn(|at| words[at / 4][at % 4])
     }
 }
 
