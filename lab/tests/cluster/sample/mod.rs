@@ -1,12 +1,9 @@
 //! A table and its WAL as format version 1 wrote them, which every later release must open and replay.
 //!
-//! The files in `v1/` never change. This wrote them, and can write those of a later format:
-//!
-//! ```sh
-//! PG_CONFIG=$(make stage) cargo test --profile checked -p lab --test cluster -- --ignored write_sample
-//! ```
+//! The files in `v1/` never change. [`second`] has version 2's, and the code that writes a sample.
 
 mod moved;
+mod second;
 mod segment;
 
 use std::collections::BTreeSet;
@@ -15,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use lab::{Cluster, Run, Sql};
 
-use crate::support::{SavedControlFile, run_across_checkpoint, server};
+use crate::support::{SavedControlFile, server};
 use segment::Record;
 
 const BEFORE: &str = include_str!("v1/before.sql");
@@ -31,9 +28,6 @@ const FILES: [(&str, &str); 4] = [
     ("toast", "data/base/5/100003"),
     ("toast_vm", "data/base/5/100003_vm"),
 ];
-/// Later than any that a new cluster has used by the time it gets the sample.
-const FIRST_TRANSACTION: u32 = 2000;
-const TRANSACTION_RECORDS: u8 = 1;
 const WAL_DELTA_RECORDS: u8 = 221;
 /// From `INSERT` to `IMAGE`. Later formats may have more.
 const RECORD_KINDS: u8 = 10;
@@ -48,7 +42,8 @@ fn stored_table_opens() {
 #[test]
 fn stored_wal_replays() {
     let (mut cluster, segment) = cluster_with_stored_table();
-    cluster.write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("wal")))));
+    cluster
+        .write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("v1", "wal")))));
     cluster.start();
     assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}"));
 }
@@ -58,7 +53,8 @@ fn stored_wal_replays() {
 #[test]
 fn stored_wal_repairs_torn_pages_and_work_goes_on() {
     let (mut cluster, segment) = cluster_with_stored_table();
-    cluster.write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("wal")))));
+    cluster
+        .write_file(&segment, segment::append(&read(&segment), Record::split(&read(&stored("v1", "wal")))));
     let mut replayed = cluster.copy();
     replayed.start();
     replayed.stop();
@@ -83,45 +79,25 @@ fn stored_wal_repairs_torn_pages_and_work_goes_on() {
 
 /// Takes every other sector of the table from another cluster's.
 fn tear(cluster: &Cluster, other: &Cluster, parity: usize) {
-    const SECTOR: usize = 512;
     for (_, path) in FILES {
         let [mut own, theirs] = [cluster, other].map(|cluster| read(&cluster.dir().join(path)));
         own.resize(own.len().max(theirs.len()), 0);
-        let sectors = own.chunks_mut(SECTOR).zip(theirs.chunks(SECTOR));
-        sectors.skip(parity).step_by(2).for_each(|(own, theirs)| own.copy_from_slice(theirs));
+        mix_sectors(&mut own, &theirs, parity);
         cluster.write_file(path, own);
     }
 }
 
-#[test]
-fn stored_wal_has_every_kind_of_record() {
-    let records = Record::split(&read(&stored("wal")));
-    let ours = records.iter().filter(|record| record.resource_manager() == WAL_DELTA_RECORDS);
-    assert_eq!(ours.map(Record::kind).collect::<BTreeSet<_>>(), (0..RECORD_KINDS).collect());
+fn mix_sectors(own: &mut [u8], theirs: &[u8], parity: usize) {
+    const SECTOR: usize = 512;
+    let sectors = own.chunks_mut(SECTOR).zip(theirs.chunks(SECTOR));
+    sectors.skip(parity).step_by(2).for_each(|(own, theirs)| own.copy_from_slice(theirs));
 }
 
 #[test]
-#[ignore = "overwrites the stored sample"]
-fn write_sample() {
-    let (cluster, segment) = cluster_with_empty_table("000000010000000000000010");
-    cluster.run(&format!(
-        "DO $$ BEGIN WHILE pg_current_xact_id() < '{FIRST_TRANSACTION}' LOOP COMMIT; END LOOP; END $$"
-    ));
-    cluster.psql(BEFORE);
-    cluster.run("CHECKPOINT");
-    for (name, path) in FILES {
-        fs::write(stored(name), read(&cluster.dir().join(path))).expect("the checkout is writable");
-    }
-    let already_applied = segment::records(&read(&segment)).len();
-
-    cluster.psql(AFTER);
-    run_across_checkpoint(&cluster, "delta_chosen", RACED);
-    let records = segment::records(&read(&segment)).split_off(already_applied);
-    let is_kept =
-        |record: &Record| matches!(record.resource_manager(), TRANSACTION_RECORDS | WAL_DELTA_RECORDS);
-    let wal: Vec<u8> = records.into_iter().filter(is_kept).flat_map(|record| record.0).collect();
-    fs::write(stored("wal"), wal).expect("the checkout is writable");
-    assert_same_as_heap_after(&cluster, &format!("{BEFORE}{AFTER}{RACED}"));
+fn stored_wal_has_every_kind_of_record() {
+    let records = Record::split(&read(&stored("v1", "wal")));
+    let ours = records.iter().filter(|record| record.resource_manager() == WAL_DELTA_RECORDS);
+    assert_eq!(ours.map(Record::kind).collect::<BTreeSet<_>>(), (0..RECORD_KINDS).collect());
 }
 
 /// A running cluster, and the file of the WAL segment `segment`, at whose start its WAL begins.
@@ -148,7 +124,7 @@ fn cluster_with_stored_table() -> (Cluster, PathBuf) {
     cluster.run("CHECKPOINT");
     cluster.kill();
     for (name, path) in FILES {
-        cluster.write_file(path, read(&stored(name)));
+        cluster.write_file(path, read(&stored("v1", name)));
     }
     (cluster, segment)
 }
@@ -165,8 +141,8 @@ fn assert_same_as_heap_after(cluster: &Cluster, script: &str) {
     cluster.verify_tables();
 }
 
-fn stored(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cluster/sample/v1").join(name)
+fn stored(version: &str, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cluster/sample").join(version).join(name)
 }
 
 fn read(path: &Path) -> Vec<u8> {

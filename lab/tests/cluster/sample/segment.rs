@@ -44,6 +44,13 @@ impl Record {
         self.0[RECORD_INFO] >> 4
     }
 
+    /// Whether its first block is in this file of the database `postgres`.
+    pub fn starts_with_block_of(&self, file: u32) -> bool {
+        let name = [1663, 5, file].map(u32::to_le_bytes).concat();
+        // After the block's header, and that of an uncompressed image if there is one.
+        [4, 9].iter().any(|at| self.0.get(RECORD_HEADER + at..).is_some_and(|rest| rest.starts_with(&name)))
+    }
+
     fn length(&self) -> usize {
         u32::from_le_bytes(*self.0.first_chunk().expect("a record header")) as usize
     }
