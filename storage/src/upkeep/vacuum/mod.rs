@@ -18,8 +18,10 @@ use crate::upkeep::prune::{Pruning, Survivor};
 
 /// Judges every row and removes none, for a page that others may have pinned.
 pub fn without_pruning(page: Page<'_>, xacts: &impl Transactions) -> Result<Pruning, Damage> {
-    let survivors =
-        page.rows().map(|stored| Ok(Survivor::judged(&stored?, xacts))).collect::<Result<_, _>>()?;
+    let mut survivors = Vec::with_capacity(page.lines().into());
+    for stored in page.rows() {
+        survivors.push(Survivor::judged(&stored?, xacts));
+    }
     Ok(Pruning { survivors, next_prune_xid: page.prune_xid(), ..Pruning::default() })
 }
 
