@@ -1,7 +1,7 @@
 //! A rough model of the free space that a page would have on wal_delta, where rows seldom move.
 
 use crate::ids::{Block, Xid};
-use crate::page::space::{LITTLE_ROOM, Reserve};
+use crate::page::space::{Reserve, is_short};
 use crate::row::aligned;
 
 /// The model keeps only this many of the largest holes.
@@ -50,7 +50,7 @@ impl Room {
         let busy = !self.dead.is_empty() || old_len != new_len;
         let next = self.largest_row.clamp(size, 2 * size);
         self.crowded = self.gap < next && self.holes.iter().all(|&hole| hole < next)
-            || busy && self.gap + self.holes.iter().sum::<usize>() < LITTLE_ROOM;
+            || is_short(self.gap + self.holes.iter().sum::<usize>(), next, busy);
         if self.dead.len() < MAX_HOLES {
             self.dead.push(aligned(old_len));
         }

@@ -49,6 +49,14 @@ impl Reserve {
     }
 }
 
+/// Whether `free` bytes are too few for a page whose next version may have `next`. A `busy` one has several to prune.
+#[inline]
+pub fn is_short(free: usize, next: usize, busy: bool) -> bool {
+    // Below the reserve, that version would take the bytes that are kept for line pointers. A busy page keeps more,
+    // in case that others have it pinned when it is due.
+    free < Reserve::OneRow.bytes(next) || busy && free + next < LITTLE_ROOM
+}
+
 /// The size to be ready for where rows change their length, and the longest has `len` bytes.
 #[inline]
 pub fn grown(len: usize) -> usize {
@@ -306,11 +314,8 @@ impl Space {
         if before != len && self.gap().is_none_or(|gap| gap < LITTLE_ROOM) {
             next = next.max(grown(page.longest_row_len()).min(LITTLE_ROOM));
         }
-        // Below the reserve, the next version would take the bytes that are kept for line pointers.
-        let short = !self.fits(next) || self.total() < Reserve::OneRow.bytes(next);
         let busy = before != len || page.prune_xid().is_valid();
-        // Some room is left in case that others have the page pinned, but of long rows that would be most of it.
-        short || busy && (self.total() + next < LITTLE_ROOM || line.is_multiple_of(LONG_CHAIN))
+        !self.fits(next) || is_short(self.total(), next, busy) || busy && line.is_multiple_of(LONG_CHAIN)
     }
 
     /// Gives a row of `len` bytes the smallest hole that holds it, or else the top of the gap.
