@@ -65,6 +65,11 @@ fn put<const N: usize>(page: &mut PageBytes, at: usize, value: [u8; N]) {
 }
 
 #[inline]
+fn place_in(pointer: u32) -> (usize, usize) {
+    ((pointer % NORMAL) as usize, (pointer >> LENGTH_SHIFT) as usize)
+}
+
+#[inline]
 fn pointer_at(line: Line) -> usize {
     PAGE_HEADER_SIZE - LINE_SIZE + usize::from(line) * LINE_SIZE
 }
@@ -229,8 +234,22 @@ impl<'a> Leaf<'a> {
     /// The offset and length in a line pointer.
     #[inline]
     pub(super) fn place(self, line: Line) -> (usize, usize) {
-        let pointer = self.u32(pointer_at(line));
-        ((pointer % NORMAL) as usize, (pointer >> LENGTH_SHIFT) as usize)
+        place_in(self.u32(pointer_at(line)))
+    }
+
+    /// Those of every line.
+    #[inline]
+    pub(super) fn places(self) -> impl Iterator<Item = (usize, usize)> {
+        self.pointers().as_chunks().0.iter().map(|&pointer| place_in(u32::from_le_bytes(pointer)))
+    }
+
+    /// Whether the bytes at `offset` could start a tuple of `length` bytes.
+    #[inline]
+    pub(super) fn has_tuple(self, offset: usize, length: usize) -> bool {
+        offset < SPECIAL
+            && usize::from(self.u16(offset + Tuple::INFO_AT) & Tuple::SIZE_MASK) == length
+            && length != 0
+            && length.is_multiple_of(ALIGNMENT)
     }
 
     /// Whether a hint says that no snapshot sees any of the line's rows.

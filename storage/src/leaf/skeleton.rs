@@ -43,10 +43,8 @@ impl<'a> Skeleton<'a> {
         if !leaf.is_live() || !leaf.is_proved() || !leaf.has_sound_header() || lines >= LINE_LIMIT {
             return None;
         }
-        let mut order = [0; LINE_LIMIT];
-        let order = &mut order[..lines];
-        read_order(leaf, order)?;
-        let unordered = order.windows(2).rposition(|pair| pair[0] < pair[1]).map_or(0, |at| at + 1);
+        let order = unordered_lines(leaf)?;
+        let unordered = order.len();
 
         let links = leaf.links();
         let flags: u32 = FLAG_BITS.iter().filter(|(flag, _)| links.flags & flag != 0).map(|bit| bit.1).sum();
@@ -55,7 +53,7 @@ impl<'a> Skeleton<'a> {
         let mut payload = vec![0; size_of_val(&head) + (unordered * LINE_BITS).div_ceil(8)];
         let (fixed, packed) = payload.split_at_mut(size_of_val(&head));
         fixed.copy_from_slice(head.as_flattened());
-        for (bit, &line) in (0..).step_by(LINE_BITS).zip(&order[..unordered]) {
+        for (bit, &line) in (0..).step_by(LINE_BITS).zip(&order) {
             let [low, high] = (line << (bit % 8)).to_le_bytes();
             packed[bit / 8] |= low;
             packed[bit / 8 + 1] = high;
@@ -113,20 +111,25 @@ impl<'a> Skeleton<'a> {
     }
 }
 
-/// Gives the line of each tuple, lowest first. `None` unless the tuples fill their area, one to a line.
-fn read_order(leaf: Leaf<'_>, order: &mut [Line]) -> Option<()> {
-    let mut line_at = [0; OFFSET_LIMIT];
-    for line in 1..leaf.lines() + 1 {
-        *line_at.get_mut(leaf.place(line).0 / ALIGNMENT)? = line;
-    }
-    let mut offset = leaf.upper();
-    for line in order {
-        let length = Tuple::first_in(&leaf.0[offset..SPECIAL])?.bytes().len();
-        *line = line_at[offset / ALIGNMENT];
-        if *line == 0 || leaf.place(*line) != (offset, length) {
+/// The lines of the tuples below those that are in order, lowest first. `None` unless the tuples fill their area,
+/// one to a line.
+fn unordered_lines(leaf: Leaf<'_>) -> Option<Vec<Line>> {
+    let (mut line_at, mut unordered, mut ordered_from) = ([0; OFFSET_LIMIT], 0, SPECIAL);
+    for (line, (offset, length)) in (1..).zip(leaf.places()) {
+        if !leaf.has_tuple(offset, length) {
             return None;
+        } else if offset + length == ordered_from {
+            ordered_from = offset;
+        } else {
+            (line_at[offset / ALIGNMENT], unordered) = (line, unordered + 1);
         }
-        offset += length;
     }
-    (offset == SPECIAL).then_some(())
+    let (mut order, mut next) = (Vec::with_capacity(unordered), leaf.upper());
+    for _ in 0..unordered {
+        let line = line_at.get(next / ALIGNMENT).copied().filter(|&line| line != 0)?;
+        let (offset, length) = leaf.place(line);
+        order.push(line);
+        next = (offset == next).then_some(offset + length)?;
+    }
+    (next == ordered_from).then_some(order)
 }
