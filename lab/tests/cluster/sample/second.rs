@@ -42,8 +42,9 @@ const FIRST_LEAF_KIND: u8 = 14;
 fn stored_torn_pages_recover_whole() {
     let (mut cluster, segment) = cluster_with_tables("000000010000000000000020");
     cluster.run(CONVERT);
-    cluster.run("CHECKPOINT");
     let start = cluster.insert_lsn();
+    // Last, since any query may prune a catalog, and the kill would leave half of that record to be relinked.
+    cluster.run("CHECKPOINT");
     cluster.kill();
     for (name, path) in TORN_FILES {
         cluster.write_file(path, read(&stored("v2", name)));

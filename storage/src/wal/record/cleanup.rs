@@ -241,7 +241,8 @@ impl CleanupPlan<'_> {
         }
     }
 
-    /// The first moves, for as long as each copies a row that a root is now redirected to, as that root and the copy's source.
+    /// The first moves, for as long as each copies a row that a root is now redirected to. Gives that root,
+    /// and the copy's source.
     fn returns(&self) -> Vec<(Line, Offset)> {
         let mut returns = Vec::with_capacity(self.moves.len());
         for moved in self.moves {
