@@ -95,7 +95,7 @@ pub fn plan<'a>(
 /// Whether most rows have been updated since the checkpoint.
 fn is_busy(page: Page<'_>, pruning: &Pruning, epoch: Epoch) -> bool {
     let updated = || pruning.survivors.iter().filter(|row| row.infomask2 & info2::HEAP_ONLY != 0);
-    let is_recent = |row: &&Survivor| matches!(page.row(row.line), Ok(Some(stored)) if epoch.is_recent(&stored.row.header()));
+    let is_recent = |row: &&Survivor| page.header_at(row.offset).is_some_and(|row| epoch.is_recent(&row));
     let half = pruning.survivors.len() / 2;
     updated().count() > half && updated().filter(is_recent).nth(half).is_some()
 }

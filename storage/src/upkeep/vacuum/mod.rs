@@ -101,11 +101,10 @@ impl Survey {
     ) -> Result<Survey, Damage> {
         let mut survey = Survey::default();
         if pruning.survivors.len() < page.lines().into() {
-            let changes = &pruning.changes;
-            let is_left = |line: &Line| changes.binary_search_by_key(line, |change| change.0).is_err();
             let dead = (1..page.lines() + 1).filter(|&line| page.pointer(line) == Pointer::Dead);
-            let dying = changes.iter().filter(|change| change.1 == Pointer::Dead).map(|change| change.0);
-            survey.dead_lines = dead.filter(is_left).chain(dying).collect();
+            let left = dead.filter(|&line| pruning.pointer_after(page, line) == Pointer::Dead);
+            let dying = pruning.changes.iter().filter(|change| change.1 == Pointer::Dead);
+            survey.dead_lines = left.chain(dying.map(|change| change.0)).collect();
             survey.dead_lines.sort_unstable();
         }
         let mut last_inserter = Xid::INVALID;
