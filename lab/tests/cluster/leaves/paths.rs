@@ -5,7 +5,7 @@
 
 use std::thread;
 
-use lab::{Cluster, Run, Sql, wait_until};
+use lab::{Cluster, Run, Sql};
 
 use super::{check_indexes, count};
 use crate::support::{SavedControlFile, server};
@@ -168,13 +168,18 @@ fn vacuums() {
              DECLARE c CURSOR FOR SELECT note FROM parallel WHERE id < 9 ORDER BY note; FETCH c",
         );
         vacuum.run("SET min_parallel_index_scan_size = 4");
-        let before = count(cluster, "forced_images");
+        let entries = "SELECT sum(live_items)
+                       FROM unnest('{parallel_id_idx, parallel_other_idx}'::text[]) name,
+                            generate_series(1, pg_relation_size(name) / 8192 - 1) n, bt_page_stats(name, n)";
+        let (before, entries_before) = (count(cluster, "forced_images"), cluster.value::<i64>(entries));
         thread::scope(|scope| {
             // Owned here, so that a failure drops the pin and the vacuum can end.
             let mut pinning = pinning;
             scope.spawn(|| vacuum.run("VACUUM (PARALLEL 1) parallel"));
             wait_for_waiter(cluster, "VACUUM", "BufferPin");
-            wait_until("the worker's images", || count(cluster, "forced_images") >= before + 10);
+            // Both lose an entry for each deleted row, with core's writer as with ours.
+            cluster.wait_for_query(&format!("SELECT ({entries}) <= {entries_before} - 2 * (8000 / 12)"));
+            assert!(count(cluster, "forced_images") >= before + 10, "the worker logged no images");
             pinning.run("COMMIT");
         });
     });
