@@ -96,18 +96,18 @@ fn contest(row: &Header, request: Request, xacts: &impl Transactions) -> Claim {
     if !request.writes && mine().any(|(held, _)| held.mode >= request.mode) {
         return Claim::Held;
     }
-    let conflicting = |wanted: Fate| {
-        holds.iter().filter(move |(held, fate)| *fate == wanted && held.mode.conflicts_with(request.mode))
-    };
-    if conflicting(Fate::Committed).next().is_some() {
+    let of_fate = |wanted: Fate| holds.iter().filter(move |hold| hold.1 == wanted).map(|hold| hold.0);
+    let conflicts = |held: &Holder| held.mode.conflicts_with(request.mode);
+    // As on heap, a locker that outlives an update comes first, so SKIP LOCKED passes the version over.
+    let blockers: Vec<Xid> = of_fate(Fate::Running).filter(conflicts).map(|held| held.xid).collect();
+    if !blockers.is_empty() {
+        return Claim::Wait { blockers, queue: mine().next().is_none() };
+    }
+    // An update under FOR UPDATE has that strength even if another subtransaction took the lock.
+    if of_fate(Fate::Committed).any(|held| conflicts(&held) || row.xmax().keys_updated) {
         return Claim::Superseded;
     }
-    let blockers: Vec<Xid> = conflicting(Fate::Running).map(|(held, _)| held.xid).collect();
-    if blockers.is_empty() {
-        Claim::Granted { others: holds.iter().map(|(held, _)| *held).collect() }
-    } else {
-        Claim::Wait { blockers, queue: mine().next().is_none() }
-    }
+    Claim::Granted { others: holds.iter().map(|(held, _)| *held).collect() }
 }
 
 /// Decides a lock on a later version of a row that is being locked. That version need not be

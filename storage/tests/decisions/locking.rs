@@ -79,14 +79,17 @@ impl Case {
             LockMode::ALL.iter().all(|&mode| conflict(held.mode, mode) || !conflict(request.mode, mode))
         };
         let blockers: Vec<Xid> = in_the_way(Fate::Running).iter().map(|held| held.xid).collect();
+        let is_written = self.holds.iter().any(|(held, fate)| held.writes && *fate == Fate::Committed);
         if mine.iter().any(|held| held.writes) {
             if request.command > COMMAND { Claim::Invisible } else { Claim::SelfModified }
         } else if !request.writes && mine.iter().any(shuts_out_as_much) {
             Claim::Held
-        } else if in_the_way(Fate::Committed).iter().any(|held| held.writes) {
-            Claim::Superseded
         } else if !blockers.is_empty() {
             Claim::Wait { blockers, queue: mine.is_empty() }
+        } else if is_written && self.holds.iter().any(|(held, _)| held.mode == Exclusive)
+            || in_the_way(Fate::Committed).iter().any(|held| held.writes)
+        {
+            Claim::Superseded
         } else {
             Claim::Granted { others: self.lasting() }
         }
