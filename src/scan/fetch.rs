@@ -84,16 +84,10 @@ impl IndexFetch {
 /// Puts exactly the version at `tid` in the slot, if the snapshot sees it.
 #[inline]
 pub fn version(relation: Relation, tid: Tid, snapshot: Snapshot, slot: &mut Slot) -> bool {
-    let mut pin = Pin::revisit(relation, tid.block);
-    let extent = {
-        let locked = pin.share();
-        let reader = PageReader::new(relation, &locked);
-        let visible = reader
-            .row(tid.line)
-            .filter(|stored| reader.reads(stored, snapshot, Reads::tracked(relation, snapshot)));
-        visible.map(|stored| Extent::from(&stored))
-    };
-    extent.map(|extent| slot.store_with(relation, pin, extent)).is_some()
+    slot.fetch(relation, tid.block, |locked| {
+        let (reader, reads) = (PageReader::new(relation, locked), Reads::tracked(relation, snapshot));
+        reader.row(tid.line).filter(|row| reader.reads(row, snapshot, reads)).map(|row| Extent::from(&row))
+    })
 }
 
 /// Whether the snapshot sees the row that a slot got from the table.

@@ -1,6 +1,6 @@
 //! Rows on their way between the executor and pages.
 
-use crate::pg::buffer::{Extent, Pin};
+use crate::pg::buffer::{Extent, Locked, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::relation::descriptor::attribute;
 use crate::pg::runtime::error::{Code, Report};
@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::marker::{PhantomData, PhantomPinned};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
-use storage::ids::Tid;
+use storage::ids::{Block, Tid};
 use storage::page::PAGE_SIZE;
 use storage::row::{Header, Row, columns};
 
@@ -260,6 +260,32 @@ impl Slot {
         let tuple = self.describe(relation, &pin, extent);
         // SAFETY: it is a buffer slot, so core only frees what it held, and raises no error.
         unsafe { raw::ExecStorePinnedBufferHeapTuple(tuple, self.as_ptr(), ManuallyDrop::new(pin).id()) };
+    }
+
+    /// Makes the slot show the row that `find` picks on a page, if any. A statement's rows mostly come page by
+    /// page, so the pin that the slot has from the last one often serves.
+    #[inline(always)]
+    pub fn fetch(
+        &mut self,
+        relation: Relation,
+        block: Block,
+        find: impl FnOnce(&Locked<'_>) -> Option<Extent>,
+    ) -> bool {
+        // SAFETY: a buffer slot has its buffer pinned, for a row of the table that its description names. That pin
+        // is only borrowed: it is never dropped, and storing a row of the same page keeps it.
+        let held = unsafe {
+            let sys::BufferHeapTupleTableSlot { ref base, buffer } = *self.buffer_slot();
+            let is_of_table = ptr::eq(base.tuple, &base.tupdata) && base.tupdata.t_tableOid == relation.oid();
+            (buffer != 0 && is_of_table).then(|| ManuallyDrop::new(Pin::from_raw(buffer)))
+        };
+        let (mut held, mut own) = (held.filter(|pin| pin.block() == block), None);
+        let pin = held.as_deref_mut().unwrap_or_else(|| own.insert(Pin::revisit(relation, block)));
+        let Some(extent) = find(&pin.share()) else { return false };
+        match (held, own) {
+            (_, Some(pin)) => self.store_with(relation, pin, extent),
+            (held, None) => _ = held.map(|pin| self.store(relation, &pin, extent)),
+        }
+        true
     }
 
     /// Fills in the slot's own description of a row on a page.
