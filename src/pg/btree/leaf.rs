@@ -152,12 +152,22 @@ impl<'a> LockedLeaf<'a> {
         Leaf(unsafe { &*self.pin.page_ptr().cast() })
     }
 
+    /// Loads the whole page into the processor's cache, with many reads under way at once.
+    #[inline]
+    pub fn warm(&self) {
+        const CACHE_LINE: usize = 64;
+        for at in (0..PAGE_SIZE).step_by(CACHE_LINE) {
+            // SAFETY: the pin keeps the buffer, and the place is on the page. The value is not used.
+            unsafe { self.pin.page_ptr().add(at).read_volatile() };
+        }
+    }
+
     /// The page, which is dirty from now on. The change must be logged in this critical section.
     #[inline]
     pub fn change(&mut self, _: &crate::pg::wal::xlog::CriticalSection) -> &mut PageBytes {
         // SAFETY: the lock is exclusive, and those who hold only a pin do not read the page.
         unsafe {
-            raw::MarkBufferDirty(self.id());
+            self.pin.mark_dirty();
             self.bytes_mut()
         }
     }

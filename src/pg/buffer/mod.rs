@@ -7,7 +7,6 @@ pub mod stream;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::{raw, sys};
-use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
@@ -166,22 +165,51 @@ impl Pin {
         }
     }
 
+    /// `None` for a temporary table's buffer.
     #[inline]
-    fn lock(&self, mode: u32) {
-        // SAFETY: the buffer is pinned. Only holding hundreds of locks could raise an error.
-        unsafe { raw::LockBuffer(self.buffer, mode as c_int) };
+    fn descriptor(&self) -> Option<*mut sys::BufferDesc> {
+        let index = usize::try_from(self.buffer - 1).ok()?;
+        // SAFETY: each shared buffer has a descriptor.
+        Some(unsafe { &raw mut (*sys::BufferDescriptors.add(index)).bufferdesc })
+    }
+
+    /// The flags of a shared buffer.
+    #[inline]
+    fn state(&self) -> Option<u32> {
+        // SAFETY: the state word is atomic.
+        self.descriptor().map(|shared| unsafe { ptr::read_volatile(&raw const (*shared).state.value) })
+    }
+
+    /// Core writes a page under a share lock, so one that is dirty stays so, and needs no atomic operation.
+    ///
+    /// # Safety
+    /// The buffer is locked exclusively.
+    #[inline]
+    pub(in crate::pg) unsafe fn mark_dirty(&self) {
+        if self.state().is_none_or(|state| state & sys::BM_DIRTY == 0) {
+            // SAFETY: by the caller's promise.
+            unsafe { raw::MarkBufferDirty(self.buffer) };
+        }
+    }
+
+    #[inline]
+    fn lock(&mut self, mode: sys::LWLockMode::Type) -> Locked<'_> {
+        match self.descriptor() {
+            // SAFETY: the buffer is pinned. Only holding hundreds of locks could raise an error.
+            Some(shared) => _ = unsafe { raw::LWLockAcquire(&raw mut (*shared).content_lock, mode) },
+            None => note_local_lock(self.buffer, true),
+        }
+        Locked(self)
     }
 
     #[inline]
     pub fn share(&mut self) -> Locked<'_> {
-        self.lock(sys::BUFFER_LOCK_SHARE);
-        Locked::new(self)
+        self.lock(sys::LWLockMode::LW_SHARED)
     }
 
     #[inline]
     pub fn exclusive(&mut self) -> Exclusive<'_> {
-        self.lock(sys::BUFFER_LOCK_EXCLUSIVE);
-        Exclusive(Locked::new(self))
+        Exclusive(self.lock(sys::LWLockMode::LW_EXCLUSIVE))
     }
 
     /// Waits until nobody else has the page pinned.
@@ -233,6 +261,7 @@ fn note_local_lock(buffer: sys::Buffer, taken: bool) {
 }
 
 impl<'a> Locked<'a> {
+    /// For a lock that core has taken.
     #[inline]
     fn new(pin: &'a mut Pin) -> Self {
         if pin.buffer < 0 {
@@ -243,10 +272,11 @@ impl<'a> Locked<'a> {
 
     #[inline]
     fn release(&self) {
-        if self.0.buffer < 0 {
-            note_local_lock(self.0.buffer, false);
-        } else if !std::thread::panicking() {
-            self.0.lock(sys::BUFFER_LOCK_UNLOCK);
+        match self.0.descriptor() {
+            Some(_) if std::thread::panicking() => {}
+            // SAFETY: this guard owns the lock.
+            Some(shared) => unsafe { raw::LWLockRelease(&raw mut (*shared).content_lock) },
+            None => note_local_lock(self.0.buffer, false),
         }
     }
 
@@ -273,20 +303,10 @@ impl<'a> Locked<'a> {
         Some(Stored { line, offset, row })
     }
 
-    /// The flags of a shared buffer.
-    #[inline]
-    fn state(&self) -> Option<u32> {
-        let index = usize::try_from(self.0.buffer - 1).ok()?;
-        // SAFETY: a shared buffer has a descriptor, whose state word is atomic.
-        Some(unsafe {
-            ptr::read_volatile(&raw const (*sys::BufferDescriptors.add(index)).bufferdesc.state.value)
-        })
-    }
-
     /// Whether the page differs from its copy on disk. A clean one stays so while it is locked.
     #[inline]
     pub fn is_dirty(&self) -> bool {
-        self.state().is_none_or(|state| state & sys::BM_DIRTY != 0)
+        self.0.state().is_none_or(|state| state & sys::BM_DIRTY != 0)
     }
 
     /// Adds hint bits to the infomask of the row at `offset`.
@@ -313,7 +333,7 @@ impl<'a> Locked<'a> {
     /// were changed before: while the page is being written they are left for the next reader to set.
     pub fn set_local_flags(&self, flags: u8) {
         fence(Ordering::SeqCst);
-        if self.state().is_none_or(|state| state & sys::BM_IO_IN_PROGRESS == 0) {
+        if self.0.state().is_none_or(|state| state & sys::BM_IO_IN_PROGRESS == 0) {
             // SAFETY: the byte is on the page, and others under a share lock write the same value.
             unsafe { self.0.page_ptr().add(storage::page::LOCAL_FLAGS_AT).write_volatile(flags) };
         }
@@ -405,6 +425,6 @@ impl Buffer for Frame<'_> {
     #[inline]
     fn mark_dirty(&mut self) {
         // SAFETY: the buffer is pinned and locked exclusively.
-        unsafe { raw::MarkBufferDirty(self.0.buffer) };
+        unsafe { self.0.mark_dirty() };
     }
 }

@@ -167,7 +167,7 @@ impl Buffer for RedoBuffer {
     #[inline]
     fn mark_dirty(&mut self) {
         // SAFETY: the buffer is locked exclusively.
-        unsafe { raw::MarkBufferDirty(self.0.id()) };
+        unsafe { self.0.mark_dirty() };
     }
 }
 
