@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::DeltaError;
-use super::format::{Content, GROUP, Head, Input, Operation, Parser, starts_with_short_jump};
+use super::format::{
+    Content, FEW, GROUP, Head, Input, MARKED, Marked, Operation, Parser, starts_with_short_jump,
+};
 
 /// Fills `out`, which has the target's length. `source` may go on past the bytes that the encoder saw.
 pub fn decode(source: &[u8], delta: &[u8], out: &mut [u8]) -> Result<(), DeltaError> {
@@ -68,25 +70,33 @@ fn short_jumps<'d, 'o>(
 
 /// Writes the marked bytes of a whole operation, and returns the rest of the delta.
 #[inline(never)]
-fn overlay_whole<'a>(delta: &'a [u8], out: &mut [u8]) -> Result<&'a [u8], DeltaError> {
-    let mut bytes = delta.iter();
-    let mut overlay_group = |group: &mut [u8]| {
-        let mut mask = *bytes.next().ok_or(DeltaError::Truncated)?;
-        while mask != 0 {
-            let slot = group.get_mut(mask.trailing_zeros() as usize).ok_or(DeltaError::StrayMark)?;
-            *slot = *bytes.next().ok_or(DeltaError::Truncated)?;
-            mask &= mask - 1;
-        }
-        Ok(())
-    };
+fn overlay_whole<'a>(mut delta: &'a [u8], out: &mut [u8]) -> Result<&'a [u8], DeltaError> {
     let (groups, rest) = out.as_chunks_mut::<GROUP>();
     for group in groups {
-        overlay_group(group)?;
+        if let Some(&[mask, first, second]) = delta.first_chunk()
+            && let Marked { count, places } = &MARKED[usize::from(mask)]
+            && (1..=FEW).contains(&usize::from(*count))
+        {
+            // Where only one byte is marked, it overwrites the other.
+            group[usize::from(places[1]) % GROUP] = second;
+            group[usize::from(places[0]) % GROUP] = first;
+            delta = &delta[1 + usize::from(*count)..];
+        } else {
+            delta = overlay_group(delta, group)?;
+        }
     }
-    if !rest.is_empty() {
-        overlay_group(rest)?;
+    if rest.is_empty() { Ok(delta) } else { overlay_group(delta, rest) }
+}
+
+#[inline]
+fn overlay_group<'a>(delta: &'a [u8], group: &mut [u8]) -> Result<&'a [u8], DeltaError> {
+    let mut input = Input(delta);
+    let mut mask = input.byte()?;
+    while mask != 0 {
+        *group.get_mut(mask.trailing_zeros() as usize).ok_or(DeltaError::StrayMark)? = input.byte()?;
+        mask &= mask - 1;
     }
-    Ok(bytes.as_slice())
+    Ok(input.0)
 }
 
 /// How many bytes of the source do not reach the target. It errs high where masked copies overlap.

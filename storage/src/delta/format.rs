@@ -5,6 +5,32 @@ use super::DeltaError;
 /// The target bytes that one mask byte describes.
 pub(super) const GROUP: usize = 8;
 
+/// Most groups have no more changed bytes than this.
+pub(super) const FEW: usize = 2;
+
+/// The bytes of a group that a mask marks.
+#[derive(Clone, Copy)]
+pub(super) struct Marked {
+    pub count: u8,
+    /// The first of them, in order. Where there are fewer, the first place fills the rest.
+    pub places: [u8; GROUP - 1],
+}
+
+pub(super) static MARKED: [Marked; 256] = {
+    let mut table = [Marked { count: 0, places: [0; GROUP - 1] }; 256];
+    let mut mask = 1usize;
+    while mask < table.len() {
+        let (mut rest, mut at) = (mask, 0);
+        while at < GROUP - 1 {
+            table[mask].places[at] = if rest == 0 { mask } else { rest }.trailing_zeros() as u8;
+            (rest, at) = (rest & rest.wrapping_sub(1), at + 1);
+        }
+        table[mask].count = mask.count_ones() as u8;
+        mask += 1;
+    }
+    table
+};
+
 /// An operation's first byte: `bits` on top, and below them a length of at most `max`.
 #[derive(Clone, Copy)]
 pub(super) struct Tag {

@@ -4,7 +4,7 @@
 
 use super::compare::{Differences, common_prefix};
 use super::encode::NOISY;
-use super::format::{COPY, GROUP, LITERAL, MASKED};
+use super::format::{COPY, FEW, GROUP, LITERAL, MARKED, MASKED, Marked};
 use crate::word;
 use std::ops::Range;
 
@@ -12,8 +12,6 @@ use std::ops::Range;
 const MIN_COPY: usize = 2;
 /// This many masks that mark nothing cost as much as the heads of a copy and of the operation after it.
 const CALM_GROUPS: usize = 2;
-/// Most groups have no more changed bytes than this.
-const FEW: usize = 2;
 /// Changes that take more bytes than this may be similar values that have moved, which are worth a search.
 const BUDGET: usize = 512;
 
@@ -118,26 +116,3 @@ impl Groups<'_> {
         Some(())
     }
 }
-
-/// The bytes of a group that a mask marks.
-#[derive(Clone, Copy)]
-struct Marked {
-    count: u8,
-    /// The first of them, in order.
-    places: [u8; GROUP - 1],
-}
-
-static MARKED: [Marked; 256] = {
-    let mut table = [Marked { count: 0, places: [0; GROUP - 1] }; 256];
-    let mut mask = 0;
-    while mask < table.len() {
-        let (mut rest, mut at) = (mask, 0);
-        while rest != 0 && at < GROUP - 1 {
-            table[mask].places[at] = rest.trailing_zeros() as u8;
-            (rest, at) = (rest & (rest - 1), at + 1);
-        }
-        table[mask].count = mask.count_ones() as u8;
-        mask += 1;
-    }
-    table
-};
