@@ -48,18 +48,18 @@ fn replace(relation: Relation, locked: &mut Exclusive<'_>, image: &PageBytes) {
 #[inline]
 pub fn keep_up() {
     if written::has_backlog() {
-        adopt_all(&written::take_backlog());
+        adopt_all(written::take_backlog);
     }
 }
 
 pub fn before_commit() {
-    adopt_all(&written::take_all());
+    adopt_all(written::take_all);
 }
 
 /// Since a page was noted, its table may have been truncated, dropped or converted.
 #[inline(never)]
-fn adopt_all(pages: &[Written]) {
-    for of_one_table in pages.chunk_by(|a, b| a.0 == b.0) {
+fn adopt_all(take: fn() -> Vec<Written>) {
+    for of_one_table in take().chunk_by(|a, b| a.0 == b.0) {
         let Some(table) = OpenTable::unless_busy(of_one_table[0].0, sys::AccessShareLock) else { continue };
         let relation = table.relation();
         if relation.uses_wal_delta() && !is_leaving(relation) {

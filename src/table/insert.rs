@@ -1,8 +1,8 @@
 //! Storing new rows that are already toasted.
 
-use super::damage;
 use super::placement::{self, Search};
 use super::writer::{SCRATCH, Scratch, Writer};
+use super::{damage, prune};
 use crate::pg::buffer::Exclusive;
 use crate::pg::buffer::maps::Bulk;
 use crate::wal::log::{self, Change};
@@ -82,15 +82,10 @@ impl Writer<'_> {
         let mut pin = search.first(first.bytes().len(), pages(bytes_left));
         let (mut done, mut refusals) = (0, 0);
         loop {
-            let mut locked = pin.exclusive();
-            let mut space = placement::space_for(relation, &mut locked, rows[done].bytes().len(), reserve);
-            let stored =
-                self.fill(&mut locked, &mut space, reserve, &rows[done..], options, &mut tids[done..]);
-            let next = rows.get(done + stored).map(|row| row.bytes().len());
-            let next = next.map(|len| (len, space.advertised()));
-            placement::remember(relation, &mut locked, space);
-            drop(locked);
-            let Some((len, free)) = next else { return search.settle_on(pin) };
+            let (stored, free) =
+                self.fill(&mut pin.exclusive(), reserve, &rows[done..], options, &mut tids[done..]);
+            let Some(next) = rows.get(done + stored) else { return search.settle_on(pin) };
+            let len = next.bytes().len();
             bytes_left -= rows[done..done + stored].iter().map(stored_size).sum::<usize>();
             done += stored;
             refusals = if stored == 0 { refusals + 1 } else { 0 };
@@ -101,52 +96,55 @@ impl Writer<'_> {
         }
     }
 
-    /// Stores as many of the rows as the page admits, and returns how many that is.
+    /// Stores as many of the rows as the page admits. Returns how many that is and, unless it is all, the
+    /// bytes that the page still offers.
     #[inline(always)]
     fn fill(
         &self,
         locked: &mut Exclusive<'_>,
-        space: &mut Space,
         reserve: Reserve,
         rows: &[Row<'_>],
         options: &InsertOptions,
         tids: &mut [Tid],
-    ) -> usize {
-        let block = locked.block();
-        SCRATCH.reuse(
-            #[inline(always)]
-            |Scratch { payload, encoder, .. }| {
-                let page = damage::checked(self.relation, locked);
-                let mut record = InsertWriter::new(payload, block, self.xid, self.flags(options));
-                let mut filling = Filling { page, block, space, reserve, record: &mut record };
-                let in_run = if options.keep_headers { 0 } else { filling.add_run(rows, tids) };
-                let stored = in_run
-                    + filling.add_each(&rows[in_run..], &mut tids[in_run..], options.keep_headers, encoder);
-                if stored == 0 {
-                    return 0;
-                }
-                record.flags.continued = stored < rows.len();
-                record.finish();
-
-                let change = Change {
-                    maps: [self.map_change(&page, block, options), None],
-                    form_if_vacant: page::Form::for_row(rows[0].bytes().len()),
-                    logical: self.audience.main_data(None),
-                    as_image: options.as_images,
-                    unlogged: Unlogged {
-                        inserting: options.command,
-                        token: options.token,
-                        ..Unlogged::default()
-                    },
-                    ..Change::new(Kind::Insert, payload)
-                };
-                log::log_and_apply(self.relation, locked, None, &change);
-                if options.keep_headers {
-                    self.restore_commands(locked, rows, &tids[..stored]);
-                }
-                stored
-            },
-        )
+    ) -> (usize, usize) {
+        let (relation, block, len) = (self.relation, locked.block(), rows[0].bytes().len());
+        let mut page = damage::checked(relation, locked);
+        let mut space = placement::space_of(relation, &page, block).for_row(len);
+        if space.is_in_pieces(len, reserve) {
+            space = prune::make_room(relation, locked, len).unwrap_or(space);
+            page = damage::checked(relation, locked);
+        }
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        let Scratch { payload, encoder, .. } = &mut *scratch;
+        let mut record = InsertWriter::new(payload, block, self.xid, self.flags(options));
+        let mut filling = Filling { page, block, space: &mut space, reserve, record: &mut record };
+        let in_run = if options.keep_headers { 0 } else { filling.add_run(rows, tids) };
+        let stored =
+            in_run + filling.add_each(&rows[in_run..], &mut tids[in_run..], options.keep_headers, encoder);
+        if stored > 0 {
+            record.flags.continued = stored < rows.len();
+            record.finish();
+            let change = Change {
+                maps: [self.map_change(&page, block, options), None],
+                form_if_vacant: page::Form::for_row(len),
+                logical: self.audience.main_data(None),
+                as_image: options.as_images,
+                unlogged: Unlogged {
+                    inserting: options.command,
+                    token: options.token,
+                    ..Unlogged::default()
+                },
+                ..Change::new(Kind::Insert, payload)
+            };
+            log::log_and_apply(relation, locked, None, &change);
+        }
+        SCRATCH.set(Some(scratch));
+        if options.keep_headers {
+            self.restore_commands(locked, rows, &tids[..stored]);
+        }
+        let free = if stored < rows.len() { space.advertised() } else { 0 };
+        placement::remember(relation, locked, space);
+        (stored, free)
     }
 
     #[inline]

@@ -1,7 +1,6 @@
 //! Choosing the page for a new row.
 
-use super::damage::{self, OrDamaged};
-use super::prune;
+use super::damage::OrDamaged;
 use crate::pg::buffer::maps::{self, Bulk};
 use crate::pg::buffer::{Exclusive, Pin, Strategy};
 use crate::pg::relation::Relation;
@@ -12,36 +11,23 @@ use storage::page::space::{Reserve, Space};
 use storage::page::{self, Flag, LARGEST_ROW, Page, PageMut};
 use storage::row::aligned;
 
-/// The free space of a page as of one LSN. A logged page cannot change without its LSN doing so.
-type Remembered = Option<((u32, Block, Lsn), Space)>;
+/// A page as of one LSN. A logged page cannot change without its LSN doing so.
+type Version = (u32, Block, Lsn);
 
 /// Finding holes reads every line pointer. Two entries cover an update's old page and its new one.
-static REMEMBERED: [BackendLocal<Remembered>; 2] = [BackendLocal::new(None), BackendLocal::new(None)];
+static REMEMBERED: [(BackendLocal<Option<Version>>, BackendLocal<Space>); 2] =
+    [const { (BackendLocal::new(None), BackendLocal::new(Space::NONE)) }; 2];
 
 #[inline(always)]
 pub fn space_of(relation: Relation, page: &Page<'_>, block: Block) -> Space {
     if page.has(Flag::Holes) && relation.needs_wal() {
-        let wanted = (relation.file_number(), block, page::lsn(page.bytes()));
-        for entry in &REMEMBERED {
-            match entry.take() {
-                Some((key, space)) if key == wanted => return space,
-                other => entry.set(other),
-            }
+        let wanted = Some((relation.file_number(), block, page::lsn(page.bytes())));
+        if let Some((version, space)) = REMEMBERED.iter().find(|entry| entry.0.get() == wanted) {
+            version.set(None);
+            return space.take();
         }
     }
     Space::of(page).or_damaged(relation, block)
-}
-
-/// The space of a page that a row of `len` bytes has come to, joined if the room for it lies in pieces.
-#[inline(always)]
-pub fn space_for(relation: Relation, locked: &mut Exclusive<'_>, len: usize, reserve: Reserve) -> Space {
-    let mut space = space_of(relation, &damage::checked(relation, locked), locked.block()).for_row(len);
-    if space.is_in_pieces(len, reserve)
-        && let Some(joined) = prune::make_room(relation, locked, len)
-    {
-        space = joined;
-    }
-    space
 }
 
 /// Keeps the space of a page for the next row, after any change to the page has been logged.
@@ -51,10 +37,13 @@ pub fn remember(relation: Relation, locked: &mut Exclusive<'_>, space: Space) {
         return PageMut(locked.bytes_mut()).set_flag(Flag::Holes, false);
     }
     if relation.needs_wal() {
-        let key = (relation.file_number(), locked.block(), page::lsn(locked.bytes()));
-        if let Some(older) = REMEMBERED[0].replace(Some((key, space))) {
-            REMEMBERED[1].set(Some(older));
+        let [latest, older] = &REMEMBERED;
+        if latest.0.get().is_some() {
+            older.0.swap(&latest.0);
+            older.1.swap(&latest.1);
         }
+        latest.0.set(Some((relation.file_number(), locked.block(), page::lsn(locked.bytes()))));
+        latest.1.set(space);
     }
 }
 

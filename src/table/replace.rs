@@ -2,6 +2,7 @@
 
 use super::damage::{self, OrDamaged};
 use super::placement::{self, Search};
+use super::prune;
 use super::writer::{SCRATCH, Scratch, Writer, keep_inserter_hint};
 use crate::counters::{self, Event};
 use crate::pg::buffer::{Exclusive, Extent, Pin};
@@ -76,7 +77,12 @@ impl Writer<'_> {
             let mut free = free_on_old_page;
             if pin.block() != old_pin.block() {
                 let (mut locked, mut old_locked) = lock_in_order(&mut pin, old_pin);
-                let space = placement::space_for(relation, &mut locked, len, new.reserve);
+                let mut space =
+                    placement::space_of(relation, &damage::checked(relation, &locked), locked.block())
+                        .for_row(len);
+                if space.is_in_pieces(len, new.reserve) {
+                    space = prune::make_room(relation, &mut locked, len).unwrap_or(space);
+                }
                 if space.admits(len, new.reserve) {
                     relation.set_target_block(locked.block());
                     let (_, old) = self.row(&old_locked, line);

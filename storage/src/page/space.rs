@@ -144,6 +144,9 @@ pub struct Space {
 }
 
 impl Space {
+    pub const NONE: Space =
+        Space { lines: 0, next_line: 0, upper: 0, holes: Vec::new(), hole_bytes: 0, largest_taken: 0 };
+
     /// Trusts the page's hints, which can only hide free space.
     #[inline(always)]
     pub fn of(page: &Page<'_>) -> Result<Space, Damage> {
@@ -259,25 +262,23 @@ impl Space {
     /// As [`Space::admits`], with a default reserve that holds [`Space::next_version_len`].
     #[inline(always)]
     pub fn admits_on(&self, page: &Page<'_>, len: usize, reserve: Reserve) -> bool {
-        let holds_next = || self.total() >= aligned(len) + reserve.bytes(self.next_version_len(page, len));
+        // Whatever the rows, no default reserve is larger than this.
+        let ample = 3 * aligned(len) + usize::from(MAX_LINES / 2 + 1) * LINE_SIZE;
         match reserve {
-            Reserve::OneRow if self.is_ample(len) => true,
-            Reserve::OneRow => self.admits(len, reserve) && holds_next(),
+            Reserve::OneRow if self.total() >= ample => self.fits(len),
+            Reserve::OneRow => {
+                self.admits(len, reserve)
+                    && self.total() >= aligned(len) + reserve.bytes(self.next_version_len(page, len))
+            }
             Reserve::Fillfactor(_) => self.admits(len, reserve),
         }
-    }
-
-    /// Whether the gap alone holds the row and any default reserve that it could ask for.
-    #[inline]
-    fn is_ample(&self, len: usize) -> bool {
-        self.gap().is_some_and(|gap| gap >= 3 * aligned(len) + usize::from(MAX_LINES / 2 + 1) * LINE_SIZE)
     }
 
     /// The size of update that the page should be ready for, given one of its rows: that of its
     /// largest row, up to twice `len`. The rows are not looked at while any such size would fit.
     #[inline(always)]
     fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
-        if self.is_ample(len) || self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
+        if self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
         }
         self.longest_version(page, len)
