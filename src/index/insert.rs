@@ -119,7 +119,12 @@ fn first_leaf<'a>(insertion: &mut Insertion<'a>) -> LockedLeaf<'a> {
         }
         insertion.index.set_target_block(Block::MAX);
     }
-    insertion.descend()
+    let leaf = insertion.descend();
+    // A skeleton or an image will read all of it. Read first, it spares the search a wait for memory at each step.
+    if log::is_cold(leaf.view().lsn()) {
+        leaf.warm();
+    }
+    leaf
 }
 
 /// Whether the entry's row puts it after a run of its key that goes on past this leaf.

@@ -118,11 +118,11 @@ fn unordered_lines(leaf: Leaf<'_>) -> Option<Vec<Line>> {
     for (line, (offset, length)) in (1..).zip(leaf.places()) {
         if !leaf.has_tuple(offset, length) {
             return None;
-        } else if offset + length == ordered_from {
-            ordered_from = offset;
-        } else {
-            (line_at[offset / ALIGNMENT], unordered) = (line, unordered + 1);
         }
+        // No branch, since the processor could not foresee it.
+        let in_order = offset + length == ordered_from;
+        ordered_from = std::hint::select_unpredictable(in_order, offset, ordered_from);
+        (line_at[offset / ALIGNMENT], unordered) = (line, unordered + usize::from(!in_order));
     }
     let (mut order, mut next) = (Vec::with_capacity(unordered), leaf.upper());
     for _ in 0..unordered {
