@@ -84,7 +84,6 @@ fn index_after_closing(table: OpenTable) -> ChunkIndex<'static> {
 fn sort_after_closing(table: Relation<'_>, index: OpenTable) {
     let sort = RowSort::begin(table, index.relation());
     drop(index); // E0505
-    drop(sort);
 }
 
 fn stream_after_its_ring(relation: Relation<'_>, ring: Ring, source: impl Source) {

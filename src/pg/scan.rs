@@ -2,6 +2,7 @@
 
 use crate::pg::buffer::Strategy;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::memory::Owned;
 use crate::pg::tuple::slot::Slot;
 use crate::pg::{raw, sys};
 use std::ffi::c_int;
@@ -22,32 +23,26 @@ pub fn is_large(relation: Relation, blocks: Block) -> bool {
 }
 
 /// A ring of buffers for one large scan.
-pub struct Ring(sys::BufferAccessStrategy);
+pub struct Ring(Owned<'static, sys::BufferAccessStrategyData>);
 
 impl Ring {
-    pub fn for_reading() -> Ring {
+    fn new(kind: sys::BufferAccessStrategyType::Type) -> Ring {
         // SAFETY: it allocates in the current memory context.
-        Ring(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKREAD)) })
+        Ring(unsafe { Owned::new(call!(GetAccessStrategy(kind)), raw::FreeAccessStrategy) })
+    }
+
+    pub fn for_reading() -> Ring {
+        Ring::new(sys::BufferAccessStrategyType::BAS_BULKREAD)
     }
 
     /// For a scan that may change every page, and should not have to flush WAL for each.
     pub fn for_writing() -> Ring {
-        // SAFETY: it allocates in the current memory context.
-        Ring(unsafe { call!(GetAccessStrategy(sys::BufferAccessStrategyType::BAS_BULKWRITE)) })
+        Ring::new(sys::BufferAccessStrategyType::BAS_BULKWRITE)
     }
 
     pub fn strategy(&self) -> Strategy<'_> {
         // SAFETY: the ring is borrowed.
-        unsafe { Strategy::from_raw(self.0) }
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: this is its only owner.
-            unsafe { raw::FreeAccessStrategy(self.0) };
-        }
+        unsafe { Strategy::from_raw(self.0.as_ptr()) }
     }
 }
 

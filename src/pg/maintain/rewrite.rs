@@ -5,6 +5,7 @@ use crate::pg::buffer::maps::Bulk;
 use crate::pg::maintain::index_build::next_sorted;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::Report;
+use crate::pg::runtime::memory::Owned;
 use crate::pg::tuple::slot::{Slot, Tuple, core_tuple, item_pointer, tid};
 use crate::pg::xact::from_core;
 use crate::pg::xact::snapshot::Snapshot;
@@ -46,33 +47,24 @@ fn require_index_of(table: Relation, index: Relation) {
 }
 
 /// The state of a run of inserts, with its ring of buffers.
-pub struct BulkLoad(sys::BulkInsertState);
+pub struct BulkLoad(Owned<'static, sys::BulkInsertStateData>);
 
 impl BulkLoad {
     pub fn begin() -> BulkLoad {
         // SAFETY: it allocates in the current memory context.
-        BulkLoad(unsafe { call!(GetBulkInsertState()) })
+        BulkLoad(unsafe { Owned::new(call!(GetBulkInsertState()), raw::FreeBulkInsertState) })
     }
 
     pub fn state(&self) -> Option<Bulk<'_>> {
         // SAFETY: the state is valid.
-        unsafe { Bulk::from_raw(self.0) }
-    }
-}
-
-impl Drop for BulkLoad {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: this is its only owner.
-            unsafe { call!(FreeBulkInsertState(self.0)) };
-        }
+        unsafe { Bulk::from_raw(self.0.as_ptr()) }
     }
 }
 
 /// Every version that an index leads to, in its order.
 pub struct IndexOrder<'a> {
-    scan: sys::IndexScanDesc,
-    slot: &'a mut Slot,
+    scan: Owned<'a, sys::IndexScanDescData>,
+    slot: Owned<'a, sys::TupleTableSlot>,
 }
 
 impl<'a> IndexOrder<'a> {
@@ -86,58 +78,33 @@ impl<'a> IndexOrder<'a> {
             #[cfg(not(feature = "pg18"))]
             let scan = call!(index_beginscan(table, index, snapshot, 0, 0));
             call!(index_rescan(scan, ptr::null_mut(), 0, ptr::null_mut(), 0));
-            IndexOrder { scan, slot: Slot::from_raw(call!(table_slot_create(table, ptr::null_mut()))) }
+            let slot = call!(table_slot_create(table, ptr::null_mut()));
+            let slot = Owned::new(slot, raw::ExecDropSingleTupleTableSlot);
+            IndexOrder { scan: Owned::new(scan, raw::index_endscan), slot }
         }
     }
 
     /// The page and the line of the next version.
     pub fn next_version(&mut self) -> Option<(Pin, Line)> {
+        let (scan, forward) = (self.scan.as_ptr(), sys::ScanDirection::ForwardScanDirection);
         // SAFETY: the scan is open, and the slot is one of its table's.
         unsafe {
-            if !call!(index_getnext_slot(
-                self.scan,
-                sys::ScanDirection::ForwardScanDirection,
-                self.slot.as_ptr()
-            )) {
-                return None;
-            }
-            if (*self.scan).xs_recheck {
+            call!(index_getnext_slot(scan, forward, self.slot.as_ptr())).then_some(())?;
+            if (*scan).xs_recheck {
                 Report::internal("CLUSTER does not support lossy index conditions").raise();
             }
-        }
-        Some((self.slot.pin()?, self.slot.tid().line))
-    }
-}
-
-impl Drop for IndexOrder<'_> {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: this owns both.
-            unsafe {
-                call!(index_endscan(self.scan));
-                call!(ExecDropSingleTupleTableSlot(self.slot.as_ptr()));
-            }
+            let slot = Slot::from_raw(self.slot.as_ptr());
+            Some((slot.pin()?, slot.tid().line))
         }
     }
 }
 
 /// One of core's sorts, which go to disk when their memory is full.
-struct Sort(*mut sys::Tuplesortstate);
+type Sort<'a> = Owned<'a, sys::Tuplesortstate>;
 
-impl Sort {
-    fn finish(&mut self) {
-        // SAFETY: the sort is open.
-        unsafe { call!(tuplesort_performsort(self.0)) };
-    }
-}
-
-impl Drop for Sort {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: this is its only owner.
-            unsafe { call!(tuplesort_end(self.0)) };
-        }
-    }
+fn finish(sort: &mut Sort) {
+    // SAFETY: the sort is open.
+    unsafe { call!(tuplesort_performsort(sort.as_ptr())) };
 }
 
 fn kilobytes(bytes: usize) -> c_int {
@@ -145,18 +112,18 @@ fn kilobytes(bytes: usize) -> c_int {
 }
 
 /// Puts rows in the order of a B-tree index.
-pub struct RowSort<'a>(Sort, Relation<'a>);
+pub struct RowSort<'a>(Sort<'a>, Relation<'a>);
 
 impl<'a> RowSort<'a> {
     pub fn begin(table: Relation<'a>, index: Relation<'a>) -> Self {
         require_index_of(table, index);
         assert!(index.is_btree(), "not a B-tree");
-        let memory = kilobytes(memory_limit());
+        let (columns, memory) = (table.descriptor(), kilobytes(memory_limit()));
         // SAFETY: both relations are open, and outlive the sort.
-        let sort = unsafe {
-            call!(tuplesort_begin_cluster(table.descriptor(), index.as_ptr(), memory, ptr::null_mut(), 0))
-        };
-        RowSort(Sort(sort), table)
+        unsafe {
+            let sort = call!(tuplesort_begin_cluster(columns, index.as_ptr(), memory, ptr::null_mut(), 0));
+            RowSort(Owned::new(sort, raw::tuplesort_end), table)
+        }
     }
 
     /// This may run user code, so no buffer may be locked.
@@ -167,18 +134,18 @@ impl<'a> RowSort<'a> {
             ..core_tuple(self.1, row, true)
         };
         // SAFETY: the sort copies the row.
-        unsafe { call!(tuplesort_putheaptuple(self.0.0, &raw mut tuple)) };
+        unsafe { call!(tuplesort_putheaptuple(self.0.as_ptr(), &raw mut tuple)) };
     }
 
     pub fn finish(&mut self) {
-        self.0.finish();
+        finish(&mut self.0);
     }
 
     /// Lends out each row of a finished sort, with the address that it was put in with.
     pub fn drain(self, mut take: impl FnMut(Row<'_>, Tid)) {
         // SAFETY: a row stays valid until the next is asked for.
         unsafe {
-            while let Some(tuple) = call!(tuplesort_getheaptuple(self.0.0, true)).as_mut() {
+            while let Some(tuple) = call!(tuplesort_getheaptuple(self.0.as_ptr(), true)).as_mut() {
                 let address = tid(tuple.t_self);
                 take(Tuple::from_raw(tuple, false).row(), address);
             }
@@ -187,7 +154,7 @@ impl<'a> RowSort<'a> {
 }
 
 /// Sorts strings of `N` bytes.
-pub struct ByteSort<const N: usize>(Sort);
+pub struct ByteSort<const N: usize>(Sort<'static>);
 
 #[repr(C)]
 struct Bytea<const N: usize> {
@@ -197,33 +164,26 @@ struct Bytea<const N: usize> {
 
 impl<const N: usize> ByteSort<N> {
     pub fn begin(memory: usize) -> ByteSort<N> {
-        let (less, collation) = (raw::ByteaLessOperator.into(), sys::InvalidOid);
+        let (bytea, less, collation) = (sys::BYTEAOID, raw::ByteaLessOperator.into(), sys::InvalidOid);
+        let (memory, serial) = (kilobytes(memory), ptr::null_mut());
         // SAFETY: the operator is the type's own.
-        ByteSort(Sort(unsafe {
-            call!(tuplesort_begin_datum(
-                sys::BYTEAOID,
-                less,
-                collation,
-                false,
-                kilobytes(memory),
-                ptr::null_mut(),
-                0
-            ))
-        }))
+        unsafe {
+            let sort = call!(tuplesort_begin_datum(bytea, less, collation, false, memory, serial, 0));
+            ByteSort(Owned::new(sort, raw::tuplesort_end))
+        }
     }
 
     pub fn put(&mut self, bytes: [u8; N]) {
         let value = Bytea { length_word: (size_of::<u32>() + N) as u32 * 4, bytes };
         // SAFETY: it is a plain varlena, which the sort copies.
-        unsafe { call!(tuplesort_putdatum(self.0.0, (&raw const value).into(), false)) };
+        unsafe { call!(tuplesort_putdatum(self.0.as_ptr(), (&raw const value).into(), false)) };
     }
 
     pub fn into_sorted(mut self) -> impl Iterator<Item = [u8; N]> {
-        self.0.finish();
+        finish(&mut self.0);
         // SAFETY: each value is a copy of one that was put in.
         std::iter::from_fn(move || unsafe {
-            let sort = &self.0;
-            let value = next_sorted(sort.0)?.cast_mut_ptr::<Bytea<N>>();
+            let value = next_sorted(self.0.as_ptr())?.cast_mut_ptr::<Bytea<N>>();
             let bytes = (&raw const (*value).bytes).read();
             raw::pfree(value.cast());
             Some(bytes)

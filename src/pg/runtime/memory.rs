@@ -1,7 +1,9 @@
 //! Memory that core frees, and memory that lasts as long as the backend.
 
 use crate::pg::raw;
+use crate::pg::runtime::error::protect;
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 /// Moves state that core keeps between callbacks into the current memory context. After an error
@@ -25,6 +27,31 @@ pub unsafe fn take_from_core<T>(state: *mut T) {
     unsafe {
         state.drop_in_place();
         raw::pfree(state.cast());
+    }
+}
+
+/// An object of core's, which may use what lives for `'a`. It is released when dropped, or after an error by
+/// the abort.
+pub(in crate::pg) struct Owned<'a, T>(*mut T, unsafe extern "C-unwind" fn(*mut T), PhantomData<&'a ()>);
+
+impl<T> Owned<'_, T> {
+    /// # Safety
+    /// The caller gives up `object`, and `release` is core's function for ending it.
+    pub unsafe fn new(object: *mut T, release: unsafe extern "C-unwind" fn(*mut T)) -> Self {
+        Owned(object, release, PhantomData)
+    }
+
+    pub fn as_ptr(&self) -> *mut T {
+        self.0
+    }
+}
+
+impl<T> Drop for Owned<'_, T> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: this is its only owner.
+            unsafe { protect(|| self.1(self.0)) };
+        }
     }
 }
 

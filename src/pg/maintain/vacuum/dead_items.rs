@@ -155,10 +155,9 @@ mod store {
     use super::{Line, Lines, allowance, sys};
     use crate::pg::buffer::stream::Source;
     use crate::pg::raw;
-    use crate::pg::runtime::memory::hand_to_core;
+    use crate::pg::runtime::memory::{Owned, hand_to_core};
     use crate::pg::runtime::stats;
     use std::ffi::c_int;
-    use std::marker::PhantomData;
     use storage::ids::Block;
 
     /// Lives in core's memory until the vacuum's transaction ends.
@@ -260,11 +259,11 @@ mod store {
 
         pub fn pages(&self) -> DeadPages<'_> {
             // SAFETY: the store is valid, and cannot change while it is borrowed.
-            DeadPages(unsafe { call!(TidStoreBeginIterate(self.store)) }, PhantomData)
+            DeadPages(unsafe { Owned::new(call!(TidStoreBeginIterate(self.store)), raw::TidStoreEndIterate) })
         }
     }
 
-    pub struct DeadPages<'a>(*mut sys::TidStoreIter, PhantomData<&'a DeadItems>);
+    pub struct DeadPages<'a>(Owned<'a, sys::TidStoreIter>);
 
     impl Source for DeadPages<'_> {
         type Note = Lines;
@@ -272,7 +271,7 @@ mod store {
         fn next_block(&mut self) -> Option<(Block, Lines)> {
             // SAFETY: the iterator is open, and its result lasts until the next call.
             unsafe {
-                let page = call!(TidStoreIterateNext(self.0)).as_mut()?;
+                let page = call!(TidStoreIterateNext(self.0.as_ptr())).as_mut()?;
                 #[cfg(feature = "pg17")]
                 let lines = std::slice::from_raw_parts(page.offsets, page.num_offsets as usize);
                 #[cfg(not(feature = "pg17"))]
@@ -283,15 +282,6 @@ mod store {
                     &room[..count as usize]
                 };
                 Some((page.blkno, Lines::of(lines.iter().copied())))
-            }
-        }
-    }
-
-    impl Drop for DeadPages<'_> {
-        fn drop(&mut self) {
-            if !std::thread::panicking() {
-                // SAFETY: the iterator is open.
-                unsafe { raw::TidStoreEndIterate(self.0) };
             }
         }
     }
