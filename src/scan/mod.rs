@@ -3,5 +3,4 @@
 pub mod fetch;
 pub mod order;
 pub mod page_rows;
-pub mod sample;
 pub mod sequential;

@@ -1,12 +1,12 @@
-//! Scans that walk a table's pages in order: whole, in parallel, or over a range of addresses.
+//! Scans that walk a table's pages in order: whole, in parallel, over a range of addresses, or for a sample.
 
 use super::order::Order;
 use super::page_rows::PageRows;
 use crate::pg::buffer::stream::Stream;
-use crate::pg::buffer::{Extent, Pin, Strategy};
+use crate::pg::buffer::{Extent, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::check_for_interrupts;
-use crate::pg::scan::{self, ParallelShare, Ring};
+use crate::pg::scan::{self, ParallelShare, Ring, Sampler};
 use crate::pg::tuple::slot::Slot;
 use crate::pg::xact::lock::Reads;
 use crate::pg::xact::snapshot::Snapshot;
@@ -23,9 +23,9 @@ pub struct Manners {
 }
 
 pub struct Sequential<'a> {
-    pub(super) relation: Relation<'a>,
-    pub(super) snapshot: Snapshot<'a>,
-    pub(super) rows: PageRows,
+    relation: Relation<'a>,
+    snapshot: Snapshot<'a>,
+    rows: PageRows,
     /// The position of the current page in the scan's order.
     position: Option<Block>,
     forward: bool,
@@ -101,10 +101,6 @@ impl<'a> Sequential<'a> {
     pub fn first_block(&mut self) -> Block {
         let order = self.stream.source();
         order.parallel.as_ref().and_then(ParallelShare::first_block).unwrap_or(order.first)
-    }
-
-    pub(super) fn strategy(&self) -> Strategy<'_> {
-        self.stream.own_ring()
     }
 
     /// Drops what was read ahead, and goes on from `position` in the given direction.
@@ -183,6 +179,25 @@ impl<'a> Sequential<'a> {
             }
         }
         false
+    }
+
+    pub fn next_sampled_page(&mut self, sampler: Sampler) -> bool {
+        self.rows.release();
+        let blocks = self.blocks();
+        let pin = match (blocks > 0).then(|| sampler.next_block(blocks)).flatten() {
+            Some(chosen) => chosen.map(|block| Pin::read(self.relation, block, self.stream.own_ring())),
+            None => self.next_page(),
+        };
+        let Some(pin) = pin else { return false };
+        self.rows.take_visible(self.relation, pin, self.snapshot);
+        true
+    }
+
+    pub fn next_sampled_row(&mut self, sampler: Sampler, slot: &mut Slot) -> bool {
+        let Some(block) = self.rows.pin().map(|pin| pin.block()) else { return false };
+        check_for_interrupts();
+        std::iter::from_fn(|| sampler.next_line(block, self.rows.lines))
+            .any(|line| self.rows.pick(self.relation, line, slot))
     }
 
     /// A serializable transaction that reads the whole table conflicts with any write to it.
