@@ -1,7 +1,7 @@
 //! Which tables a call converts, and which it refuses.
 
 use super::notice;
-use crate::pg::relation::{OpenTable, Relation, extensions, method};
+use crate::pg::relation::{OpenTable, Relation, catalog, extensions, method};
 use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::runtime::shared;
 use crate::pg::sys;
@@ -56,7 +56,7 @@ pub fn tables(named: sys::Oid, target: Target) -> Vec<sys::Oid> {
             needs_converting(member, target)
         })
     };
-    open.relation().partition_tree().into_iter().filter(is_wanted).collect()
+    catalog::partition_tree(named).into_iter().filter(is_wanted).collect()
 }
 
 /// Raises an error if the relation cannot be converted, and says so if it already is.

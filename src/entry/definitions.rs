@@ -1,13 +1,11 @@
 //! Completing or refusing a table's definition when it is given, and making whatever publishes a table wait for writers.
 
-use super::access_method;
 use crate::convert::new_tables;
 use crate::pg::relation::{OpenTable, definition, extensions, publications, repack};
-use crate::pg::runtime::error::boundary;
 use crate::pg::sql::utility::{self, Statement};
 use crate::pg::{raw, sys};
 use crate::table::writer::user_catalog_refusal;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};
 
 /// The catalogs in which a new row can publish a table.
@@ -16,15 +14,14 @@ const PUBLISHING: [u32; 3] =
 
 /// Making or opening a wal_delta table loads the library, so this works without preloading too.
 pub fn watch() {
-    // SAFETY: the function is such a hook.
-    unsafe { definition::set_hook(Some(accessed)) };
+    definition::watch(accessed);
     utility::wrap(around);
     publications::watch();
 }
 
 fn around(statement: Statement, run: &dyn Fn()) {
     match statement {
-        Statement::RunsExtensionScript => extensions::with_heap_as_default(access_method::routine(), run),
+        Statement::RunsExtensionScript => extensions::with_heap_as_default(run),
         Statement::MovesTablesToSchema => {
             // Before core locks the table, which a writer may yet want. It does not lock the partitions.
             publications::wait_for_holders();
@@ -45,29 +42,19 @@ fn around(statement: Statement, run: &dyn Fn()) {
     }
 }
 
-unsafe extern "C-unwind" fn accessed(
-    access: Access,
-    class: sys::Oid,
-    object: sys::Oid,
-    column: c_int,
-    argument: *mut c_void,
-) {
-    boundary(|| {
-        // SAFETY: these are core's arguments.
-        unsafe { definition::pass_on(access, class, object, column, argument) };
-        // Attaching a partition needs nothing here: core locks it and all below it against writers.
-        if access == OAT_POST_CREATE && PUBLISHING.contains(&class.into()) {
-            publications::wait_for_holders();
-        }
-        if matches!(access, OAT_POST_CREATE | OAT_POST_ALTER)
-            && (class, column) == (sys::RelationRelationId, 0)
-            && let Some(name) = definition::user_catalog_name(object, access_method::routine())
-        {
-            user_catalog_refusal(&name).raise();
-        }
-        if (access, class, column) == (OAT_POST_CREATE, sys::RelationRelationId, 0) {
-            let created = OpenTable::open(object, sys::NoLock);
-            extensions::refuse_conversion(created.relation(), access_method::routine());
-        }
-    });
+fn accessed(access: Access, class: sys::Oid, object: sys::Oid, column: c_int) {
+    // Attaching a partition needs nothing here: core locks it and all below it against writers.
+    if access == OAT_POST_CREATE && PUBLISHING.contains(&class.into()) {
+        publications::wait_for_holders();
+    }
+    if matches!(access, OAT_POST_CREATE | OAT_POST_ALTER)
+        && (class, column) == (sys::RelationRelationId, 0)
+        && let Some(name) = definition::user_catalog_name(object)
+    {
+        user_catalog_refusal(&name).raise();
+    }
+    if (access, class, column) == (OAT_POST_CREATE, sys::RelationRelationId, 0) {
+        let created = OpenTable::open(object, sys::NoLock);
+        extensions::refuse_conversion(created.relation());
+    }
 }

@@ -2,7 +2,6 @@
 //! rules. On a wal_delta table a guard goes through the table's method, or fails before anything is changed.
 //! On any other table it calls the original.
 
-use super::access_method;
 use crate::pg::relation::{Relation, repack};
 use crate::pg::runtime::error::{Code, Report, boundary};
 use crate::pg::runtime::imports::{self, StandIn};
@@ -138,7 +137,7 @@ fn refusal(function: &str) -> Report {
 /// The table is open, or null.
 unsafe fn is_ours(table: sys::Relation) -> bool {
     // SAFETY: by the caller's promise.
-    !table.is_null() && unsafe { Relation::from_raw(table) }.has_method(access_method::routine())
+    !table.is_null() && unsafe { Relation::from_raw(table) }.uses_wal_delta()
 }
 
 /// # Safety

@@ -1,6 +1,6 @@
 //! Checks on the table and block that a user names.
 
-use crate::pg::relation::catalog::METHODS;
+use crate::pg::relation::catalog::{METHODS, partition_tree};
 use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::runtime::error::{Code, Report, check_for_interrupts};
 use crate::pg::sql::spi;
@@ -62,7 +62,7 @@ pub fn each_table(oid: Option<sys::Oid>, mut visit: impl FnMut(Member)) {
         return visit(Member { table, obstacle: None });
     }
     let (mut any, mut any_of_ours) = (false, false);
-    each_with_rows(table.partition_tree(), |member| {
+    each_with_rows(partition_tree(oid), |member| {
         (any, any_of_ours) = (true, any_of_ours || member.table.uses_wal_delta());
         visit(member);
     });

@@ -3,6 +3,7 @@
 use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Caught, Code};
+use crate::pg::runtime::text;
 use crate::pg::wal::xlog;
 use crate::pg::xact::snapshot::Snapshot;
 use crate::pg::xact::{self, from_core};
@@ -61,7 +62,7 @@ pub fn despite_damage<R: Send>(body: impl Fn() -> R + UnwindSafe) -> Result<R, S
         let outcome =
             outcome.map_err(|payload| match payload.downcast_ref::<Caught>().map(|caught| &*caught.0) {
                 Some(error) if is_about_data(error.sqlerrcode) && !error.message.is_null() => {
-                    crate::pg::runtime::text::from_server(CStr::from_ptr(error.message).to_bytes())
+                    text::from_c(error.message)
                 }
                 _ => resume_unwind(payload),
             });

@@ -4,8 +4,9 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::runtime::text;
 use crate::pg::{raw, sys};
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::ptr;
+use sys::SysCacheIdentifier as Cache;
 
 /// What the handler returns, once it has been called. Any number of access methods may have that handler.
 pub static ROUTINE: BackendLocal<Option<&'static sys::TableAmRoutine>> = BackendLocal::new(None);
@@ -34,6 +35,10 @@ impl Relation<'_> {
         }
     }
 
+    pub fn has_method(self, method: &sys::TableAmRoutine) -> bool {
+        ptr::eq(self.data().rd_tableam, method)
+    }
+
     /// Whether it has rows of its own, stored by wal_delta.
     pub fn uses_wal_delta(self) -> bool {
         ROUTINE.get().is_some_and(|routine| self.has_method(routine))
@@ -41,7 +46,7 @@ impl Relation<'_> {
 
     /// Whether its pages are in another session's private buffers.
     pub fn is_temporary_of_another_session(self) -> bool {
-        self.class().relpersistence as u8 == sys::RELPERSISTENCE_TEMP && !self.data().rd_islocaltemp
+        self.is_temporary() && !self.data().rd_islocaltemp
     }
 
     /// Its schema and name, as SQL needs them written.
@@ -49,15 +54,8 @@ impl Relation<'_> {
         // SAFETY: the names are terminated, and a null schema is left out.
         unsafe {
             let schema = call!(get_namespace_name(self.class().relnamespace));
-            let name = call!(quote_qualified_identifier(schema, self.class().relname.data.as_ptr()));
-            text::from_server(CStr::from_ptr(name).to_bytes())
+            text::from_c(call!(quote_qualified_identifier(schema, self.class().relname.data.as_ptr())))
         }
-    }
-
-    /// The table and its partitions at every level. None is locked, so each may be gone by now.
-    pub fn partition_tree(self) -> Vec<sys::Oid> {
-        // SAFETY: the result is a list of OIDs.
-        unsafe { oids(call!(find_all_inheritors(self.oid(), sys::NoLock as c_int, ptr::null_mut()))) }
     }
 
     pub fn index_oids(self) -> Vec<sys::Oid> {
@@ -75,16 +73,35 @@ impl Relation<'_> {
     }
 }
 
+/// The table and its partitions at every level. None is locked, so each may be gone by now.
+pub fn partition_tree(table: sys::Oid) -> Vec<sys::Oid> {
+    // SAFETY: the result is a list of OIDs.
+    unsafe { oids(call!(find_all_inheritors(table, sys::NoLock as c_int, ptr::null_mut()))) }
+}
+
+/// Lends out the row that one of core's caches has for an OID, if there is one.
+///
+/// # Safety
+/// The cache's one key is an OID.
+pub(super) unsafe fn with_row<R>(
+    cache: Cache::Type,
+    oid: sys::Oid,
+    read: impl FnOnce(sys::HeapTuple) -> R,
+) -> Option<R> {
+    // SAFETY: the row is held while it is read. After an error the abort releases it.
+    unsafe {
+        let row = call!(SearchSysCache1(cache as c_int, oid.into()));
+        let result = (!row.is_null()).then(|| read(row))?;
+        call!(ReleaseSysCache(row));
+        Some(result)
+    }
+}
+
 /// # Safety
 /// `list` is null or a list of OIDs.
 pub(super) unsafe fn oids(list: *const sys::List) -> Vec<sys::Oid> {
     // SAFETY: by the caller's promise.
-    unsafe {
-        let cells = list
-            .as_ref()
-            .map_or(&[][..], |list| std::slice::from_raw_parts(list.elements, list.length as usize));
-        cells.iter().map(|cell| cell.oid_value).collect()
-    }
+    unsafe { (0..raw::list_length(list)).map(|at| raw::list_nth_oid(list, at)).collect() }
 }
 
 pub fn is_superuser() -> bool {
@@ -108,11 +125,8 @@ pub(super) fn refuse_unless_ok(verdict: sys::AclResult::Type, relation: sys::Oid
     // SAFETY: it reads the catalogs, and the name is null or terminated.
     unsafe {
         if let Some(name) = call!(get_rel_name(relation)).as_ref() {
-            call!(aclcheck_error(
-                verdict,
-                call!(get_relkind_objtype(call!(get_rel_relkind(relation)))),
-                name
-            ));
+            let kind = call!(get_relkind_objtype(call!(get_rel_relkind(relation))));
+            call!(aclcheck_error(verdict, kind, name));
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Changing a table's access method in the catalog, and who may do so.
 
-use super::definition::routine_of;
 use super::{OpenTable, Relation, catalog};
 use crate::pg::maintain::checking::require_unused;
 use crate::pg::runtime::error::{Code, Report};
@@ -8,6 +7,7 @@ use crate::pg::runtime::{guc, text};
 use crate::pg::sql::procedure::statement;
 use crate::pg::{raw, sys};
 use std::ffi::{CStr, CString, c_int};
+use sys::SysCacheIdentifier::{AMOID, RELOID};
 
 pub const HEAP: sys::Oid = sys::HEAP_TABLE_AM_OID;
 /// Whether a partitioned table can have a method, which its new partitions then get.
@@ -34,8 +34,15 @@ pub fn name_of(method: sys::Oid) -> Option<CString> {
 
 /// Whether it has wal_delta's handler.
 pub fn is_ours(method: sys::Oid) -> bool {
-    let routine = routine_of(method);
-    catalog::ROUTINE.get().is_some_and(|ours| std::ptr::eq(routine, ours))
+    // SAFETY: the cache is that of pg_am, and a table's method has a table handler.
+    let routine = unsafe {
+        let handler = catalog::with_row(AMOID, method, |row| {
+            let sys::FormData_pg_am { amhandler, amtype, .. } = *sys::heap_tuple_get_struct(row);
+            (amtype as u8 == sys::AMTYPE_TABLE).then_some(amhandler)
+        });
+        handler.flatten().map(|handler| call!(GetTableAmRoutine(handler)))
+    };
+    routine.zip(catalog::ROUTINE.get()).is_some_and(|(routine, ours)| std::ptr::eq(routine, ours))
 }
 
 /// Keeps the method from being dropped until the transaction ends.
@@ -76,25 +83,20 @@ pub fn with_default(method: sys::Oid, run: impl FnOnce()) {
 
 /// The method of a table with rows of its own. It needs no lock.
 pub fn of_table(table: sys::Oid) -> Option<sys::Oid> {
-    // SAFETY: the catalog row is held while it is read.
+    const WITH_ROWS: [u8; 3] = [sys::RELKIND_RELATION, sys::RELKIND_MATVIEW, sys::RELKIND_TOASTVALUE];
+    // SAFETY: the cache is that of pg_class.
     unsafe {
-        let row = call!(SearchSysCache1(sys::SysCacheIdentifier::RELOID as c_int, table.into())).as_mut()?;
-        let sys::FormData_pg_class { relam, relkind, .. } = *sys::heap_tuple_get_struct(row);
-        call!(ReleaseSysCache(row));
-        [sys::RELKIND_RELATION, sys::RELKIND_MATVIEW, sys::RELKIND_TOASTVALUE]
-            .contains(&(relkind as u8))
-            .then_some(relam)
+        catalog::with_row(RELOID, table, |row| {
+            let sys::FormData_pg_class { relam, relkind, .. } = *sys::heap_tuple_get_struct(row);
+            WITH_ROWS.contains(&(relkind as u8)).then_some(relam)
+        })?
     }
 }
 
 /// The methods of a table's partitions at every level, one of them left out. None is locked.
 pub fn of_leaves(table: sys::Oid, except: sys::Oid) -> Vec<sys::Oid> {
-    // SAFETY: the result is a list of OIDs.
-    let tree = unsafe {
-        catalog::oids(call!(find_all_inheritors(table, sys::NoLock as c_int, std::ptr::null_mut())))
-    };
-    let mut methods =
-        Vec::from_iter(tree.into_iter().filter(|&member| member != except).filter_map(of_table));
+    let members = catalog::partition_tree(table).into_iter().filter(|&member| member != except);
+    let mut methods = Vec::from_iter(members.filter_map(of_table));
     methods.dedup();
     methods
 }
@@ -143,7 +145,7 @@ fn write_catalog(relation: sys::Oid, method: sys::Oid) {
     let normal = sys::DependencyType::DEPENDENCY_NORMAL;
     // SAFETY: the lock keeps the relation's row as it is, and the change is made to a copy.
     unsafe {
-        let (cache, none) = (sys::SysCacheIdentifier::RELOID as c_int, sys::Datum::null());
+        let (cache, none) = (RELOID as c_int, sys::Datum::null());
         let row = call!(SearchSysCacheCopy(cache, relation.into(), none, none, none));
         assert!(!row.is_null(), "a locked relation exists");
         let class = &mut *sys::heap_tuple_get_struct::<sys::FormData_pg_class>(row);

@@ -14,13 +14,15 @@ pub mod toast;
 use crate::pg::relation::descriptor::column_formats;
 use crate::pg::relation::files::Locator;
 use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::text;
 use crate::pg::wal::xlog;
 use crate::pg::{raw, sys};
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use storage::ids::Block;
 use storage::row::columns::Layout;
+use sys::SysCacheIdentifier::RELOID;
 
 /// A relation of any kind, which is open for `'a`.
 #[derive(Clone, Copy)]
@@ -77,9 +79,7 @@ impl<'a> Relation<'a> {
 
     pub fn name(self) -> String {
         // SAFETY: a name is terminated.
-        crate::pg::runtime::text::from_server(
-            unsafe { CStr::from_ptr(self.class().relname.data.as_ptr()) }.to_bytes(),
-        )
+        unsafe { text::from_c(self.class().relname.data.as_ptr()) }
     }
 
     #[inline]
@@ -139,11 +139,7 @@ impl<'a> Relation<'a> {
 
     /// Whether the table was given a fillfactor of 100. It may have any access method.
     pub fn names_full_pages(self) -> bool {
-        self.options().is_some_and(|options| options.fillfactor == 100) && self.has_option("fillfactor=")
-    }
-
-    fn has_option(self, start: &str) -> bool {
-        self.options_text().split(',').any(|option| option.starts_with(start))
+        self.options().is_some_and(|options| options.fillfactor == 100) && self.has_fillfactor_option()
     }
 
     /// Parsed options cannot tell 100 from nothing, so the catalog is asked, once.
@@ -154,7 +150,7 @@ impl<'a> Relation<'a> {
             if let Some(&known) = self.data().rd_amcache.cast::<bool>().as_ref() {
                 return known;
             }
-            let named = self.has_option("fillfactor=");
+            let named = self.has_fillfactor_option();
             let cache = call!(MemoryContextAlloc(sys::CacheMemoryContext, 1));
             cache.cast::<bool>().write(named);
             (*self.as_ptr()).rd_amcache = cache;
@@ -162,25 +158,17 @@ impl<'a> Relation<'a> {
         }
     }
 
-    fn options_text(self) -> String {
-        const CACHE: c_int = sys::SysCacheIdentifier::RELOID as c_int;
-        // SAFETY: the catalog row is held while its text array is read.
-        unsafe {
-            let row = call!(SearchSysCache1(CACHE, self.oid().into()));
-            if row.is_null() {
-                return String::new();
-            }
-            let mut is_null = false;
-            let options =
-                call!(SysCacheGetAttr(CACHE, row, sys::Anum_pg_class_reloptions as i16, &raw mut is_null));
-            let mut text = String::new();
-            if !is_null {
-                let array = call!(OidOutputFunctionCall(sys::F_ARRAY_OUT.into(), options));
-                text = CStr::from_ptr(array).to_string_lossy().replace(['{', '"'], "");
-            }
-            call!(ReleaseSysCache(row));
-            text
-        }
+    fn has_fillfactor_option(self) -> bool {
+        let (column, mut is_null) = (sys::Anum_pg_class_reloptions as i16, false);
+        // SAFETY: the cache is that of pg_class, and the column is a text array.
+        let options = unsafe {
+            catalog::with_row(RELOID, self.oid(), |row| {
+                let array = call!(SysCacheGetAttr(RELOID as c_int, row, column, &raw mut is_null));
+                (!is_null).then(|| text::from_c(call!(OidOutputFunctionCall(sys::F_ARRAY_OUT.into(), array))))
+            })
+        };
+        let options = options.flatten().unwrap_or_default().replace(['{', '"'], "");
+        options.split(',').any(|option| option.starts_with("fillfactor="))
     }
 
     #[inline]
@@ -232,10 +220,7 @@ impl<'a> Relation<'a> {
     /// The number that tells this table's file from any other in the database and tablespace.
     #[inline]
     pub fn file_number(self) -> u32 {
-        #[cfg(feature = "pg15")]
-        return self.locator().relNode.into();
-        #[cfg(not(feature = "pg15"))]
-        return self.locator().relNumber.into();
+        files::numbers(self.locator()).2
     }
 
     #[inline]

@@ -27,7 +27,7 @@ pub fn refuse_other_method(row: &sys::FormData_pg_class) {
         let owner = call!(RelidByRelfilenode(row.reltablespace, row.relfilenode));
         #[cfg(not(feature = "pg15"))]
         let owner = call!(RelidByRelfilenumber(row.reltablespace, row.relfilenode));
-        (owner, text::from_server(CStr::from_ptr(row.relname.data.as_ptr()).to_bytes()))
+        (owner, text::from_c(row.relname.data.as_ptr()))
     };
     if owner != row.oid
         && method::of_table(owner)

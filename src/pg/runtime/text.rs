@@ -3,6 +3,8 @@
 //! A byte that is not part of valid UTF-8 travels as a private-use character. Converting instead
 //! would read the catalogs, and could fail, in the middle of reporting an error.
 
+use std::ffi::{CStr, c_char};
+
 const FIRST_ESCAPE: u32 = 0x10_fe00;
 
 fn escaped_byte(character: char) -> Option<u8> {
@@ -20,6 +22,13 @@ pub fn from_server(bytes: &[u8]) -> String {
         text.extend(chunk.invalid().iter().filter_map(escape));
     }
     text
+}
+
+/// # Safety
+/// `text` is terminated, or is null and then counts as empty.
+pub unsafe fn from_c(text: *const c_char) -> String {
+    // SAFETY: by the caller's promise.
+    if text.is_null() { String::new() } else { from_server(unsafe { CStr::from_ptr(text) }.to_bytes()) }
 }
 
 pub fn to_server(text: &[u8]) -> Vec<u8> {

@@ -1,12 +1,10 @@
 //! Handing row changes to core's logical decoding.
 
-use crate::pg::relation::files;
 use crate::pg::runtime::text;
 use crate::pg::tuple::slot::item_pointer;
 use crate::pg::wal::redo::{Decoded, DecodedBlock};
 use crate::pg::xact::to_core;
 use crate::pg::{raw, sys};
-use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use storage::ids::{Lsn, Tid};
 use storage::row::{HEADER_SIZE, Header};
@@ -104,7 +102,7 @@ impl<'a> Decoding<'a> {
 
     /// Whether the slot's consumer is to get this record's changes to the table of `block`.
     pub fn wants(self, block: DecodedBlock<'_>) -> bool {
-        let (_, database, _) = files::numbers(block.locator());
+        let (_, database, _) = block.file();
         // SAFETY: a context has its slot, and the origin filter is called only if the plugin has one.
         unsafe {
             !self.read(|context| context.fast_forward)
@@ -118,8 +116,7 @@ impl<'a> Decoding<'a> {
         // SAFETY: a context has its slot, whose names are terminated and do not change.
         unsafe {
             let slot = &raw const (*self.read(|context| context.slot)).data;
-            [&(*slot).name, &(*slot).plugin]
-                .map(|name| text::from_server(CStr::from_ptr(name.data.as_ptr()).to_bytes()))
+            [&(*slot).name, &(*slot).plugin].map(|name| text::from_c(name.data.as_ptr()))
         }
     }
 

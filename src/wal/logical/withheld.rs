@@ -1,6 +1,5 @@
 //! Telling a slot's consumer that it misses a table's changes.
 
-use crate::pg::relation::files;
 use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::wal::decoding::Decoding;
@@ -15,7 +14,7 @@ static WARNED: BackendLocal<Option<Box<Warned>>> = BackendLocal::new(None);
 /// pgoutput would have left the change out anyway. The table's name is out of reach here.
 pub fn warn(decoding: Decoding, page: DecodedBlock<'_>) {
     let [slot, plugin] = decoding.slot_and_plugin();
-    let (tablespace, _, file) = files::numbers(page.locator());
+    let (tablespace, _, file) = page.file();
     if plugin == "pgoutput" || !WARNED.reuse(|warned| warned.insert((slot.clone(), tablespace, file))) {
         return;
     }

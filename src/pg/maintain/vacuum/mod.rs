@@ -8,9 +8,9 @@ pub mod truncation;
 
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::Level;
+use crate::pg::runtime::text;
 use crate::pg::xact::{from_core, to_core};
 use crate::pg::{raw, sys};
-use std::ffi::{CStr, c_char};
 use storage::ids::{Block, MultiId, Xid};
 use storage::mvcc::freeze::Cutoffs;
 
@@ -123,14 +123,9 @@ impl Names {
     pub fn of(relation: Relation) -> Names {
         // SAFETY: both lookups return a terminated string or null.
         unsafe {
-            let text = |name: *mut c_char| {
-                name.as_ref().map_or(String::new(), |name| {
-                    crate::pg::runtime::text::from_server(CStr::from_ptr(name).to_bytes())
-                })
-            };
             Names {
-                database: text(call!(get_database_name(sys::MyDatabaseId))),
-                schema: text(call!(get_namespace_name(relation.class().relnamespace))),
+                database: text::from_c(call!(get_database_name(sys::MyDatabaseId))),
+                schema: text::from_c(call!(get_namespace_name(relation.class().relnamespace))),
                 table: relation.name(),
             }
         }
