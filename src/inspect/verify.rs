@@ -9,7 +9,8 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Level, Report, check_for_interrupts};
 use crate::pg::scan::Ring;
 use crate::pg::sys;
-use crate::pg::wal::wal_reader::lsn_text;
+use crate::pg::wal::wal_reader::{inserted_end, lsn_text};
+use crate::pg::wal::xlog;
 use crate::pg::xact::Xacts;
 use crate::toast;
 use crate::wal::standby;
@@ -110,7 +111,8 @@ fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strat
     let verifier = Verifier { xacts: &xacts, ids: checking::id_range(relation), layouts };
     let found = verifier.faults(bytes, VisibilityReader::new(relation).bits(block));
     let mut faults: Vec<Fault> = found.into_iter().map(|(line, fault)| (line, fault.to_string())).collect();
-    if relation.needs_wal() && checking::end_of_wal().is_some_and(|end| lsn > end) {
+    // No logged page can have a later LSN, unless the server is in recovery.
+    if relation.needs_wal() && !xlog::in_recovery() && lsn > inserted_end() {
         faults.push((None, format!("the page's LSN {} is past the end of WAL", lsn_text(lsn))));
     }
 

@@ -1,9 +1,10 @@
 //! Telling an index which entries of one of its pages lead to nothing that anyone can see.
 
 use crate::pg::buffer::{Pin, Strategy};
-use crate::pg::maintain::index_delete::{Entry, Inquiry, prefetch, prefetch_distance};
+use crate::pg::maintain::index_delete::{Entry, Inquiry};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Code, Report};
+use crate::pg::scan::{prefetch, prefetch_distance};
 use crate::pg::xact::snapshot::Horizon;
 use crate::table::reader::PageReader;
 use std::ops::Range;

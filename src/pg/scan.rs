@@ -11,15 +11,26 @@ use std::ptr::NonNull;
 use storage::ids::{Block, Line};
 use storage::page::MAX_LINES;
 
-fn valid(block: Block) -> Option<Block> {
+pub(in crate::pg) fn valid(block: Block) -> Option<Block> {
     (block != Block::MAX).then_some(block)
 }
 
 /// Whether a scan of so many pages would push much else out of the cache.
 pub fn is_large(relation: Relation, blocks: Block) -> bool {
     // SAFETY: the setting is fixed at start.
-    relation.class().relpersistence as u8 != sys::RELPERSISTENCE_TEMP
-        && blocks > unsafe { sys::NBuffers } as Block / 4
+    !relation.is_temporary() && blocks > unsafe { sys::NBuffers } as Block / 4
+}
+
+/// How many pages maintenance may ask the table's disk for ahead of need.
+pub fn prefetch_distance(relation: Relation) -> usize {
+    // SAFETY: it may read a catalog, whose indexes are not among those that the caller has locked.
+    unsafe { call!(get_tablespace_maintenance_io_concurrency(relation.class().reltablespace)) }.max(0)
+        as usize
+}
+
+pub fn prefetch(relation: Relation, block: Block) {
+    // SAFETY: the relation is open.
+    unsafe { call!(PrefetchBuffer(relation.as_ptr(), sys::ForkNumber::MAIN_FORKNUM, block)) };
 }
 
 /// A ring of buffers for one large scan.
@@ -52,7 +63,6 @@ pub fn shared_position(relation: Relation, blocks: Block) -> Option<Block> {
     unsafe { sys::synchronize_seqscans.then(|| call!(ss_get_location(relation.as_ptr(), blocks))) }
 }
 
-#[inline]
 pub fn share_position(relation: Relation, block: Block) {
     // SAFETY: the relation is open. It takes a lock only if that is free.
     unsafe { raw::ss_report_location(relation.as_ptr(), block) };

@@ -3,11 +3,12 @@
 use super::{Step, Vacuum};
 use crate::pg::buffer::maps::{self, VisibilityReader};
 use crate::pg::buffer::stream::{Pattern, Stream};
+use crate::pg::maintain::vacuum;
 use crate::pg::maintain::vacuum::dead_items::DeadItems;
 use crate::pg::maintain::vacuum::indexes::{Indexes, Pass};
-use crate::pg::maintain::vacuum::progress::{self, Phase};
 use crate::pg::maintain::vacuum::summary::Bypass;
-use crate::pg::maintain::vacuum::{self, IndexCleanup};
+use crate::pg::runtime::stats::report_progress;
+use crate::pg::sys;
 use crate::table::damage::OrDamaged;
 
 /// As on heap, dead lines are not worth reading every index for if they lie on less than this share
@@ -24,7 +25,7 @@ impl Vacuum<'_> {
         let few = self.tally.index_passes == 0
             && self.tally.dead_lines.pages < (f64::from(self.tally.blocks) * FEW_PAGES) as u32
             && indexes.dead().bytes() < FEW_BYTES;
-        if few && self.options.index_cleanup() == IndexCleanup::Auto {
+        if few && self.options.cleans_indexes() && !self.options.always_cleans_indexes() {
             self.bypass.get_or_insert(Bypass::Chosen);
         } else {
             self.clear_dead_items(indexes);
@@ -33,10 +34,10 @@ impl Vacuum<'_> {
 
     pub(super) fn clear_dead_items(&mut self, indexes: &mut Indexes) {
         if !self.check_failsafe() {
-            progress::phase(Phase::VacuumingIndexes);
+            report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
             self.pass_over(indexes, Pass::Delete);
             self.tally.index_passes += 1;
-            progress::index_passes(self.tally.index_passes);
+            report_progress(sys::PROGRESS_VACUUM_NUM_INDEX_VACUUMS, self.tally.index_passes);
         }
         // The failsafe may have cut the pass short, so that some index still has its entries.
         if !self.check_failsafe() {
@@ -47,9 +48,9 @@ impl Vacuum<'_> {
 
     /// Returns whether it did.
     pub(super) fn clean_up_indexes(&mut self, indexes: &mut Indexes) -> bool {
-        let wanted = self.indexed && self.options.index_cleanup() != IndexCleanup::Off && !self.in_failsafe();
+        let wanted = self.indexed && self.options.cleans_indexes() && !self.in_failsafe();
         if wanted {
-            progress::phase(Phase::CleaningIndexes);
+            report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_INDEX_CLEANUP);
             let (rows, estimated) = (self.tally.remaining_rows(), self.tally.scanned < self.tally.blocks);
             self.pass_over(indexes, Pass::Cleanup { rows, estimated });
         }
@@ -59,24 +60,24 @@ impl Vacuum<'_> {
     fn pass_over(&mut self, indexes: &mut Indexes, pass: Pass) {
         let (count, deleting) = (indexes.count(), matches!(pass, Pass::Delete));
         self.at(Step::Other);
-        progress::indexes(0, count);
+        vacuum::report_indexes(0, count);
         if !indexes.pass_in_parallel(pass, self.tally.index_passes) {
             for at in 0..count {
                 let name = indexes.name(at);
                 self.at(if deleting { Step::VacuumingIndex(name) } else { Step::CleaningIndex(name) });
                 indexes.pass_over(at, pass, self.strategy);
                 self.at(Step::Other);
-                progress::indexes(at + 1, count);
+                vacuum::report_indexes(at + 1, count);
                 if deleting && self.check_failsafe() {
                     break;
                 }
             }
         }
-        progress::indexes(0, 0);
+        vacuum::report_indexes(0, 0);
     }
 
     fn free_dead_lines(&mut self, dead: &DeadItems) {
-        progress::phase(Phase::VacuumingTable);
+        report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
         let mut stream = Stream::new(self.relation, self.strategy, Pattern::Maintenance, dead.pages());
         let mut map = VisibilityReader::new(self.relation);
         let mut visited = None;
@@ -86,7 +87,7 @@ impl Vacuum<'_> {
             let Some((mut pin, lines)) = stream.next_page() else { break };
             let block = pin.block();
             self.at(Step::Vacuuming(Some(block)));
-            progress::vacuumed(block);
+            report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, block);
             self.free_lines(&mut pin, &lines, &mut map).or_damaged(self.relation, block);
             visited.get_or_insert(block..block).end = block + 1;
         }

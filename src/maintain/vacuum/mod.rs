@@ -8,12 +8,13 @@ mod truncate;
 use crate::pg::buffer::Strategy;
 use crate::pg::maintain::checking;
 use crate::pg::maintain::vacuum::indexes::{IndexFigures, Indexes};
-use crate::pg::maintain::vacuum::progress::{self, Phase};
 use crate::pg::maintain::vacuum::summary::{Bypass, Start, Summary, Tally};
-use crate::pg::maintain::vacuum::{self, ClassFigures, IndexCleanup, Names, Options};
+use crate::pg::maintain::vacuum::{self, ClassFigures, Names, Options};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::context::with_context;
 use crate::pg::runtime::error::{Code, Level, Report};
+use crate::pg::runtime::stats::report_progress;
+use crate::pg::sys;
 use crate::wal::log;
 use std::cell::{Cell, RefCell};
 use storage::ids::Block;
@@ -66,8 +67,7 @@ struct Vacuum<'a> {
 
 pub fn run(relation: Relation, options: &Options, strategy: Strategy) {
     log::require_preloading(relation);
-    let (start, names, step) = (Start::now(), Names::of(relation), RefCell::new(Step::Other));
-    progress::begin(relation);
+    let (start, names, step) = (Start::of_vacuum(relation), Names::of(relation), RefCell::new(Step::Other));
     vacuum::set_failsafe(false);
     // Pages added after this hold only IDs that are no older than the cutoffs.
     let (cutoffs, aggressive) = options.cutoffs(relation);
@@ -81,7 +81,7 @@ pub fn run(relation: Relation, options: &Options, strategy: Strategy) {
         ids: Cell::new(checking::id_range(relation)),
         aggressive,
         indexed: false,
-        bypass: (options.index_cleanup() == IndexCleanup::Off).then_some(Bypass::Chosen),
+        bypass: (!options.cleans_indexes()).then_some(Bypass::Chosen),
         tally: Tally { blocks: relation.blocks(), ..Tally::default() },
         oldest: Some(Oldest { xid: cutoffs.may_xid, multi: Some(cutoffs.may_multi) }),
         in_use: 0,
@@ -110,7 +110,7 @@ impl Vacuum<'_> {
     }
 
     fn finish(&self, start: &Start, indexes: &[IndexFigures]) {
-        progress::phase(Phase::Finishing);
+        report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_FINAL_CLEANUP);
         let Vacuum { relation, options, names, aggressive, bypass, ref cutoffs, ref tally, .. } = *self;
         let mut figures = ClassFigures {
             blocks: tally.blocks - tally.truncated,
@@ -121,8 +121,7 @@ impl Vacuum<'_> {
         };
         figures.count_map(relation);
         let advanced = figures.store(relation);
-        start.count_vacuum(relation, tally);
-        progress::end();
+        start.end_vacuum(relation, tally);
         Summary { names, options, aggressive, cutoffs, tally, bypass, indexes, advanced }.report(start);
     }
 

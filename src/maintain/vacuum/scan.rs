@@ -4,8 +4,9 @@ use super::{Step, Vacuum};
 use crate::pg::buffer::maps::{self, VisibilityReader};
 use crate::pg::buffer::stream::{Pattern, Source, Stream};
 use crate::pg::maintain::vacuum::indexes::Indexes;
-use crate::pg::maintain::vacuum::progress::{self, Phase};
 use crate::pg::maintain::vacuum::{self, ClassFigures};
+use crate::pg::runtime::stats::report_progress;
+use crate::pg::sys;
 use std::ops::Range;
 use storage::ids::Block;
 use storage::page::PAGE_SIZE;
@@ -31,8 +32,8 @@ impl Source for Unskipped<'_> {
 impl Vacuum<'_> {
     pub(super) fn scan(&mut self, indexes: &mut Indexes) {
         let blocks = self.tally.blocks;
-        progress::total(blocks);
-        progress::phase(Phase::Scanning);
+        report_progress(sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, blocks);
+        report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_SCAN_HEAP);
         let mut eagerness = self.eagerness();
         for start in (0..blocks).step_by(STRETCH as usize) {
             self.check_failsafe();
@@ -41,11 +42,11 @@ impl Vacuum<'_> {
             maps::publish_free_space(self.relation, stretch);
         }
         self.at(Step::Scanning(None));
-        progress::scanned(blocks);
+        report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
         self.tally.live_rows =
             vacuum::estimate_rows(self.relation, blocks, self.tally.scanned, self.tally.census.live);
         self.finish_dead_items(indexes);
-        progress::vacuumed(blocks);
+        report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, blocks);
     }
 
     fn eagerness(&self) -> Eagerness {
@@ -77,12 +78,12 @@ impl Vacuum<'_> {
             vacuum::pace();
             if indexes.dead().is_full() {
                 self.clear_dead_items(indexes);
-                progress::phase(Phase::Scanning);
+                report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_SCAN_HEAP);
             }
             self.at(Step::Scanning(None));
             let Some((mut pin, eager)) = stream.next_page() else { break };
             self.at(Step::Scanning(Some(pin.block())));
-            progress::scanned(pin.block());
+            report_progress(sys::PROGRESS_VACUUM_HEAP_BLKS_SCANNED, pin.block());
             let frozen_before = self.tally.set_frozen;
             let dead_lines = self.scan_page(&mut pin, eager, &mut map);
             if eager {

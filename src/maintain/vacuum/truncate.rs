@@ -2,10 +2,12 @@
 
 use super::{Step, Vacuum};
 use crate::pg::buffer::Pin;
-use crate::pg::maintain::vacuum::progress::{self, Phase};
 use crate::pg::maintain::vacuum::truncation::{self, TableLock};
 use crate::pg::relation::files;
 use crate::pg::runtime::error::check_for_interrupts;
+use crate::pg::runtime::stats::report_progress;
+use crate::pg::scan::prefetch;
+use crate::pg::sys;
 use crate::table::damage;
 use std::time::{Duration, Instant};
 use storage::ids::Block;
@@ -26,7 +28,7 @@ impl<'a> Vacuum<'a> {
         if empty == 0 || empty < MANY_PAGES.min(self.tally.blocks / FRACTION) {
             return;
         }
-        progress::phase(Phase::Truncating);
+        report_progress(sys::PROGRESS_VACUUM_PHASE, sys::PROGRESS_VACUUM_PHASE_TRUNCATE);
         self.at(Step::Truncating(self.in_use));
         while let Some(lock) = self.lock_table() {
             let blocks = self.tally.blocks - self.tally.truncated;
@@ -76,7 +78,8 @@ impl<'a> Vacuum<'a> {
                 since = Instant::now();
             }
             let batch = end.saturating_sub(BATCH).max(self.in_use)..end;
-            truncation::prefetch(self.relation, batch.clone());
+            // In ascending order, which the kernel reads faster than the reverse.
+            batch.clone().for_each(|block| prefetch(self.relation, block));
             if let Some(last) = batch.clone().rfind(|&block| self.is_in_use(block)) {
                 return (last + 1, false);
             }

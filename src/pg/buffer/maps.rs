@@ -2,6 +2,7 @@
 
 use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::relation::Relation;
+use crate::pg::scan::valid;
 use crate::pg::{raw, sys};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -12,20 +13,16 @@ use storage::ids::Block;
 /// The most pages that one extension adds.
 const MAX_EXTENSION: u32 = 64;
 
-fn found(block: Block) -> Option<Block> {
-    (block != Block::MAX).then_some(block)
-}
-
 /// A page that the free space map believes to have `needed` bytes free.
 pub fn find_free_space(relation: Relation, needed: usize) -> Option<Block> {
     // SAFETY: the relation is open.
-    found(unsafe { call!(GetPageWithFreeSpace(relation.as_ptr(), needed)) })
+    valid(unsafe { call!(GetPageWithFreeSpace(relation.as_ptr(), needed)) })
 }
 
 /// Corrects the map for a page that had too little room, and asks for another.
 pub fn find_other_free_space(relation: Relation, block: Block, free: usize, needed: usize) -> Option<Block> {
     // SAFETY: the relation is open.
-    found(unsafe { call!(RecordAndGetPageWithFreeSpace(relation.as_ptr(), block, free, needed)) })
+    valid(unsafe { call!(RecordAndGetPageWithFreeSpace(relation.as_ptr(), block, free, needed)) })
 }
 
 pub fn record_free_space(relation: Relation, block: Block, free: usize) {
@@ -116,7 +113,7 @@ impl<'a> Bulk<'a> {
     pub fn take_spare(self) -> Option<Block> {
         // SAFETY: the state is valid.
         let state = unsafe { &mut *self.0.as_ptr() };
-        let block = found(state.next_free)?;
+        let block = valid(state.next_free)?;
         state.next_free = if block < state.last_free { block + 1 } else { Block::MAX };
         Some(block)
     }

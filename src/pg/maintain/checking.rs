@@ -4,30 +4,20 @@ use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Caught, Code};
 use crate::pg::runtime::text;
-use crate::pg::wal::xlog;
+use crate::pg::xact;
 use crate::pg::xact::snapshot::Snapshot;
-use crate::pg::xact::{self, from_core};
 use crate::pg::{raw, sys};
 use std::ffi::{CStr, c_int};
 use std::panic::{UnwindSafe, catch_unwind, resume_unwind};
-use storage::ids::{Block, Lsn, MultiId};
+use storage::ids::{Block, MultiId};
 use storage::upkeep::verify::IdRange;
 
 /// The IDs that the table's rows can hold now. A page that was locked before has none that is newer.
 pub fn id_range(relation: Relation) -> IdRange {
-    IdRange {
-        oldest_xid: from_core(relation.class().relfrozenxid),
-        next_xid: xact::next_xid(),
-        oldest_multi: MultiId(relation.class().relminmxid.into()),
-        // SAFETY: it reads shared memory under its own lock.
-        next_multi: MultiId(unsafe { call!(ReadNextMultiXactId()) }.into()),
-    }
-}
-
-/// No logged page can have a later LSN, unless the server is in recovery.
-pub fn end_of_wal() -> Option<Lsn> {
-    // SAFETY: it reads shared memory under a spinlock.
-    (!xlog::in_recovery()).then(|| unsafe { raw::GetXLogInsertRecPtr() })
+    let ((oldest_xid, oldest_multi), next_xid) = (relation.frozen_limits(), xact::next_xid());
+    // SAFETY: it reads shared memory under its own lock.
+    let next_multi = MultiId(unsafe { call!(ReadNextMultiXactId()) }.into());
+    IdRange { oldest_xid, next_xid, oldest_multi, next_multi }
 }
 
 /// Lends out the snapshot of the running statement.

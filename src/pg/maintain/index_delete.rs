@@ -91,15 +91,3 @@ impl<'a> Inquiry<'a> {
         *self.count = dead as c_int;
     }
 }
-
-/// How many pages maintenance may ask the table's disk for ahead of need.
-pub fn prefetch_distance(relation: Relation) -> usize {
-    // SAFETY: it may read a catalog, whose indexes are not among those that the caller has locked.
-    unsafe { call!(get_tablespace_maintenance_io_concurrency(relation.class().reltablespace)) }.max(0)
-        as usize
-}
-
-pub fn prefetch(relation: Relation, block: Block) {
-    // SAFETY: the relation is open.
-    unsafe { call!(PrefetchBuffer(relation.as_ptr(), sys::ForkNumber::MAIN_FORKNUM, block)) };
-}

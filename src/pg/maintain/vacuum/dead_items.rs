@@ -35,7 +35,7 @@ mod store {
     use crate::pg::buffer::stream::Source;
     use crate::pg::raw;
     use crate::pg::runtime::stats;
-    use crate::pg::tuple::slot::item_pointer;
+    use crate::pg::tuple::slot::{item_pointer, tid};
     use std::ffi::c_int;
     use storage::ids::{Block, Tid};
 
@@ -47,13 +47,13 @@ mod store {
 
     impl DeadItems {
         /// The size to ask for, in core's unit, for a table of so many pages.
-        pub(in crate::pg::maintain::vacuum) fn capacity(blocks: Block) -> c_int {
+        pub(in crate::pg) fn capacity(blocks: Block) -> c_int {
             let bytes = (allowance() * 1024).min(LARGEST_ALLOCATION) - size_of::<sys::VacDeadItems>();
             let page = usize::from(MAX_LINES);
             (bytes / ITEM_SIZE).min(blocks as usize * page).max(page) as c_int
         }
 
-        pub(in crate::pg::maintain::vacuum) fn local(capacity: c_int) -> DeadItems {
+        pub(in crate::pg) fn local(capacity: c_int) -> DeadItems {
             // SAFETY: core says how much memory so many items need.
             unsafe {
                 let items: *mut sys::VacDeadItems =
@@ -65,9 +65,7 @@ mod store {
 
         /// # Safety
         /// The parallel state outlives the use of the result.
-        pub(in crate::pg::maintain::vacuum) unsafe fn shared(
-            parallel: *mut sys::ParallelVacuumState,
-        ) -> DeadItems {
+        pub(in crate::pg) unsafe fn shared(parallel: *mut sys::ParallelVacuumState) -> DeadItems {
             // SAFETY: by the caller's promise.
             DeadItems(unsafe { raw::parallel_vacuum_get_dead_items(parallel) })
         }
@@ -95,7 +93,7 @@ mod store {
             self.room() < MAX_LINES.into()
         }
 
-        pub(in crate::pg::maintain::vacuum) fn add(&mut self, block: Block, lines: &[Line]) {
+        pub(in crate::pg) fn add(&mut self, block: Block, lines: &[Line]) {
             assert!(lines.len() <= self.room());
             // SAFETY: there is room, and no worker runs between index passes.
             unsafe {
@@ -108,19 +106,19 @@ mod store {
             self.show_progress();
         }
 
-        pub(in crate::pg::maintain::vacuum) fn clear(&mut self, _: Option<*mut sys::ParallelVacuumState>) {
+        pub(in crate::pg) fn clear(&mut self, _: Option<*mut sys::ParallelVacuumState>) {
             // SAFETY: the store is valid.
             unsafe { (*self.0).num_items = 0 };
         }
 
-        pub(in crate::pg::maintain::vacuum) fn show_progress(&self) {
+        pub(in crate::pg) fn show_progress(&self) {
             stats::report_progress(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLES, (self.count() + self.room()) as i64);
             stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_TUPLES, self.count() as i64);
         }
 
         /// # Safety
         /// `info` describes an open index, and `stats` is null or that index's last result.
-        pub(in crate::pg::maintain::vacuum) unsafe fn delete_from(
+        pub(in crate::pg) unsafe fn delete_from(
             &self,
             info: *mut sys::IndexVacuumInfo,
             stats: *mut sys::IndexBulkDeleteResult,
@@ -140,12 +138,9 @@ mod store {
         type Note = Lines;
 
         fn next_block(&mut self) -> Option<(Block, Lines)> {
-            let block_of = |item: &sys::ItemPointerData| {
-                Block::from(item.ip_blkid.bi_hi) << 16 | Block::from(item.ip_blkid.bi_lo)
-            };
-            let page = self.0.chunk_by(|a, b| block_of(a) == block_of(b)).next()?;
+            let page = self.0.chunk_by(|a, b| tid(*a).block == tid(*b).block).next()?;
             self.0 = &self.0[page.len()..];
-            Some((block_of(&page[0]), Lines::of(page.iter().map(|item| item.ip_posid))))
+            Some((tid(page[0]).block, Lines::of(page.iter().map(|item| item.ip_posid))))
         }
     }
 }
@@ -168,11 +163,11 @@ mod store {
 
     impl DeadItems {
         /// The size to ask for, in core's unit. The store grows only as needed.
-        pub(in crate::pg::maintain::vacuum) fn capacity(_blocks: Block) -> c_int {
+        pub(in crate::pg) fn capacity(_blocks: Block) -> c_int {
             allowance() as c_int
         }
 
-        pub(in crate::pg::maintain::vacuum) fn local(capacity: c_int) -> DeadItems {
+        pub(in crate::pg) fn local(capacity: c_int) -> DeadItems {
             let max_bytes = capacity as usize * 1024;
             let info = hand_to_core(sys::VacDeadItemsInfo { max_bytes, num_items: 0 }).as_ptr();
             // SAFETY: it only allocates.
@@ -181,9 +176,7 @@ mod store {
 
         /// # Safety
         /// The parallel state outlives the use of the result.
-        pub(in crate::pg::maintain::vacuum) unsafe fn shared(
-            parallel: *mut sys::ParallelVacuumState,
-        ) -> DeadItems {
+        pub(in crate::pg) unsafe fn shared(parallel: *mut sys::ParallelVacuumState) -> DeadItems {
             let mut info = std::ptr::null_mut();
             // SAFETY: by the caller's promise.
             let store = unsafe { raw::parallel_vacuum_get_dead_items(parallel, &raw mut info) };
@@ -208,24 +201,17 @@ mod store {
             self.count() > 0 && self.bytes() > self.info().max_bytes
         }
 
-        pub(in crate::pg::maintain::vacuum) fn add(&mut self, block: Block, lines: &[Line]) {
+        pub(in crate::pg) fn add(&mut self, block: Block, lines: &[Line]) {
+            let (first, count) = (lines.as_ptr().cast_mut(), lines.len() as c_int);
             // SAFETY: core only reads the lines, and no worker runs between index passes.
             unsafe {
-                call!(TidStoreSetBlockOffsets(
-                    self.store,
-                    block,
-                    lines.as_ptr().cast_mut(),
-                    lines.len() as c_int
-                ));
+                call!(TidStoreSetBlockOffsets(self.store, block, first, count));
                 (*self.info).num_items += lines.len() as i64;
             }
             self.show_progress();
         }
 
-        pub(in crate::pg::maintain::vacuum) fn clear(
-            &mut self,
-            parallel: Option<*mut sys::ParallelVacuumState>,
-        ) {
+        pub(in crate::pg) fn clear(&mut self, parallel: Option<*mut sys::ParallelVacuumState>) {
             // SAFETY: the old store is replaced as soon as it is gone.
             unsafe {
                 if let Some(parallel) = parallel {
@@ -239,7 +225,7 @@ mod store {
             }
         }
 
-        pub(in crate::pg::maintain::vacuum) fn show_progress(&self) {
+        pub(in crate::pg) fn show_progress(&self) {
             stats::report_progress(sys::PROGRESS_VACUUM_MAX_DEAD_TUPLE_BYTES, self.info().max_bytes as i64);
             stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_ITEM_IDS, self.count() as i64);
             let bytes = if self.count() == 0 { 0 } else { self.bytes() };
@@ -248,7 +234,7 @@ mod store {
 
         /// # Safety
         /// `info` describes an open index, and `stats` is null or that index's last result.
-        pub(in crate::pg::maintain::vacuum) unsafe fn delete_from(
+        pub(in crate::pg) unsafe fn delete_from(
             &self,
             info: *mut sys::IndexVacuumInfo,
             stats: *mut sys::IndexBulkDeleteResult,

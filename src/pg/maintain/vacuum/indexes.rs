@@ -1,7 +1,7 @@
 //! A table's indexes during vacuum, and the passes over them, by this backend or by workers.
 
 use super::dead_items::DeadItems;
-use super::{ClassFigures, IndexCleanup, Options};
+use super::{ClassFigures, Options};
 use crate::pg::btree::{takeover, workers};
 use crate::pg::buffer::Strategy;
 use crate::pg::relation::Relation;
@@ -45,15 +45,10 @@ impl<'a> Indexes<'a> {
         strategy: Strategy,
         serial: bool,
     ) -> Self {
-        let (mut count, mut list) = (0, ptr::null_mut());
+        let (mode, mut count, mut list) = (sys::RowExclusiveLock as c_int, 0, ptr::null_mut());
         // SAFETY: the table is open, and the results outlive the call.
         unsafe {
-            call!(vac_open_indexes(
-                table.as_ptr(),
-                sys::RowExclusiveLock as c_int,
-                &raw mut count,
-                &raw mut list
-            ));
+            call!(vac_open_indexes(table.as_ptr(), mode, &raw mut count, &raw mut list));
             (0..count as usize).for_each(|at| takeover::index(Relation::from_raw(list.add(at).read())));
         }
         let capacity = DeadItems::capacity(if count == 0 { 0 } else { blocks });
@@ -162,12 +157,8 @@ impl<'a> Indexes<'a> {
             // SAFETY: a result is null or valid.
             let Some(&stats) = (unsafe { self.stats[at].as_ref() }) else { continue };
             if cleaned && !stats.estimated_count {
-                ClassFigures {
-                    blocks: stats.num_pages,
-                    rows: stats.num_index_tuples,
-                    ..ClassFigures::default()
-                }
-                .store(self.index(at));
+                let (blocks, rows) = (stats.num_pages, stats.num_index_tuples);
+                ClassFigures { blocks, rows, ..ClassFigures::default() }.store(self.index(at));
             }
             figures.push(IndexFigures { name: self.name(at), stats });
         }
@@ -178,10 +169,10 @@ impl<'a> Indexes<'a> {
 }
 
 fn may_use_workers(table: Relation, options: &Options) -> bool {
-    if options.0.nworkers < 0 || options.index_cleanup() == IndexCleanup::Off {
+    if options.0.nworkers < 0 || !options.cleans_indexes() {
         return false;
     }
-    let temporary = table.class().relpersistence as u8 == sys::RELPERSISTENCE_TEMP;
+    let temporary = table.is_temporary();
     if temporary && options.0.nworkers > 0 {
         let message = format!(
             "disabling parallel option of vacuum on \"{}\" --- cannot vacuum temporary tables in parallel",

@@ -2,7 +2,6 @@
 
 pub mod dead_items;
 pub mod indexes;
-pub mod progress;
 pub mod summary;
 pub mod truncation;
 
@@ -20,14 +19,6 @@ pub const FREEZES_WITH_IMAGES: bool = sys::PG_MAJORVERSION_NUM >= 16;
 /// The options of one vacuum, with the table's storage parameters already applied.
 #[derive(Clone, Copy)]
 pub struct Options(pub sys::VacuumParams);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IndexCleanup {
-    On,
-    /// On, unless there is very little to remove.
-    Auto,
-    Off,
-}
 
 impl Options {
     pub fn is_verbose(&self) -> bool {
@@ -55,12 +46,13 @@ impl Options {
         return 0.0;
     }
 
-    pub fn index_cleanup(&self) -> IndexCleanup {
-        match self.0.index_cleanup {
-            sys::VacOptValue::VACOPTVALUE_ENABLED => IndexCleanup::On,
-            sys::VacOptValue::VACOPTVALUE_DISABLED => IndexCleanup::Off,
-            _ => IndexCleanup::Auto,
-        }
+    pub fn cleans_indexes(&self) -> bool {
+        self.0.index_cleanup != sys::VacOptValue::VACOPTVALUE_DISABLED
+    }
+
+    /// Whether it does so even if there is very little to remove.
+    pub fn always_cleans_indexes(&self) -> bool {
+        self.0.index_cleanup == sys::VacOptValue::VACOPTVALUE_ENABLED
     }
 
     /// The limits of this vacuum, and whether it must advance the table's oldest IDs to them.
@@ -87,9 +79,10 @@ impl Options {
         // old_snapshot_threshold moves core's limit past snapshots that are still in use. Heap's
         // readers then fail, but ours would miss rows.
         let may_xid = from_core(limits.OldestXmin).oldest(needed);
+        let (table_xid, table_multi) = relation.frozen_limits();
         let cutoffs = Cutoffs {
-            table_xid: from_core(relation.class().relfrozenxid),
-            table_multi: MultiId(relation.class().relminmxid.into()),
+            table_xid,
+            table_multi,
             must_xid: from_core(limits.FreezeLimit).oldest(may_xid),
             must_multi: MultiId(limits.MultiXactCutoff.into()),
             may_xid,
@@ -141,8 +134,18 @@ fn is_autovacuum() -> bool {
     unsafe { sys::MyBackendType == sys::BackendType::B_AUTOVAC_WORKER }
 }
 
+/// How far the current pass over the indexes has got. Before 17 the view does not say.
+#[cfg_attr(any(feature = "pg15", feature = "pg16"), expect(unused_variables))]
+pub fn report_indexes(done: usize, total: usize) {
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    {
+        use crate::pg::runtime::stats::report_progress;
+        report_progress(sys::PROGRESS_VACUUM_INDEXES_TOTAL, total as i64);
+        report_progress(sys::PROGRESS_VACUUM_INDEXES_PROCESSED, done as i64);
+    }
+}
+
 /// Lets a cancellation take effect, and sleeps if the cost limit says so.
-#[inline]
 pub fn pace() {
     // SAFETY: no buffer is locked.
     unsafe {
@@ -197,16 +200,11 @@ pub struct ClassFigures {
 
 impl ClassFigures {
     pub fn count_map(&mut self, relation: Relation) {
+        let (mut visible, mut frozen) = (0, 0);
         // SAFETY: the relation is open, and the results outlive the call.
-        unsafe {
-            call!(visibilitymap_count(
-                relation.as_ptr(),
-                &raw mut self.all_visible,
-                &raw mut self.all_frozen
-            ));
-        }
-        self.all_visible = self.all_visible.min(self.blocks);
-        self.all_frozen = self.all_frozen.min(self.all_visible);
+        unsafe { call!(visibilitymap_count(relation.as_ptr(), &raw mut visible, &raw mut frozen)) };
+        self.all_visible = visible.min(self.blocks);
+        self.all_frozen = frozen.min(self.all_visible);
     }
 
     /// Returns the `relfrozenxid` and the `relminmxid`, each if it advanced.

@@ -94,7 +94,15 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn now() -> Start {
+    /// Also shows the vacuum in `pg_stat_progress_vacuum`.
+    pub fn of_vacuum(relation: Relation) -> Start {
+        let command = sys::ProgressCommandType::PROGRESS_COMMAND_VACUUM;
+        // SAFETY: it writes this backend's status entry.
+        unsafe { raw::pgstat_progress_start_command(command, relation.oid()) };
+        Start::now()
+    }
+
+    fn now() -> Start {
         // SAFETY: it reads clocks and backend state, and zeros are a valid record of usage.
         unsafe {
             let (mut system, used) = (std::mem::zeroed(), sys::pgBufferUsage);
@@ -113,8 +121,8 @@ impl Start {
         }
     }
 
-    /// Tells `pg_stat_all_tables`, and so autovacuum.
-    pub fn count_vacuum(&self, relation: Relation, tally: &Tally) {
+    /// Tells `pg_stat_all_tables`, and so autovacuum, and ends the report of progress.
+    pub fn end_vacuum(&self, relation: Relation, tally: &Tally) {
         let (live, dead) = (tally.live_rows.max(0.0) as i64, tally.dead_rows() as i64);
         // SAFETY: it takes plain values. No shared catalog uses this access method.
         unsafe {
@@ -122,6 +130,7 @@ impl Start {
             call!(pgstat_report_vacuum(relation.oid(), false, live, dead, self.time));
             #[cfg(not(feature = "pg18"))]
             call!(pgstat_report_vacuum(relation.oid(), false, live, dead));
+            raw::pgstat_progress_end_command();
         }
     }
 
@@ -196,16 +205,10 @@ impl Summary<'_> {
 
     fn row_lines(&self, lines: &mut Vec<String>) {
         let &Tally { blocks, truncated, scanned, removed, census, pages_missed, .. } = self.tally;
-        lines.push(format!(
-            "pages: {truncated} removed, {} remain, {scanned} scanned {}{}",
-            blocks - truncated,
-            self.tally.share(scanned),
-            if MAJOR >= 18 {
-                format!(", {} eagerly scanned", self.tally.eagerly_scanned)
-            } else {
-                String::new()
-            }
-        ));
+        let (left, share, eager) =
+            (blocks - truncated, self.tally.share(scanned), self.tally.eagerly_scanned);
+        let eager = if MAJOR >= 18 { format!(", {eager} eagerly scanned") } else { String::new() };
+        lines.push(format!("pages: {truncated} removed, {left} remain, {scanned} scanned {share}{eager}"));
         lines.push(format!(
             "tuples: {removed} removed, {} remain, {} are dead but not yet removable",
             self.tally.remaining_rows() as i64,

@@ -4,9 +4,7 @@ use crate::pg::relation::Relation;
 use crate::pg::runtime::error::check_for_interrupts;
 use crate::pg::{raw, sys};
 use std::ffi::{c_int, c_long};
-use std::ops::Range;
 use std::time::Duration;
-use storage::ids::Block;
 
 const MODE: c_int = sys::AccessExclusiveLock as c_int;
 
@@ -44,12 +42,4 @@ pub fn wait(time: Duration) {
         raw::ResetLatch(sys::MyLatch);
     }
     check_for_interrupts();
-}
-
-/// Asks for pages in ascending order, which the kernel reads faster than the reverse.
-pub fn prefetch(relation: Relation, blocks: Range<Block>) {
-    for block in blocks {
-        // SAFETY: the relation is open, and has the block.
-        unsafe { call!(PrefetchBuffer(relation.as_ptr(), sys::ForkNumber::MAIN_FORKNUM, block)) };
-    }
 }
