@@ -45,7 +45,7 @@ fn block_view(block: DecodedBlock<'_>) -> Json {
         "tablespace": tablespace,
         "database": database,
         "filenode": filenode,
-        "fork": block.fork().name(),
+        "fork": block.fork_name(),
         "block": block.number(),
         "image_bytes": block.image_size(),
     })

@@ -2,6 +2,7 @@
 
 use crate::pg::buffer::Strategy;
 use crate::pg::relation::Relation;
+use crate::pg::runtime::error::protect;
 use crate::pg::runtime::memory::Owned;
 use crate::pg::tuple::slot::Slot;
 use crate::pg::{raw, sys};
@@ -203,14 +204,13 @@ impl Sampler<'_> {
     pub fn next_block(self, blocks: Block) -> Option<Option<Block>> {
         let choose = self.method().NextSampleBlock?;
         // SAFETY: this is the method's contract.
-        Some(valid(unsafe { crate::pg::runtime::error::protect(|| choose(self.0.as_ptr(), blocks)) }))
+        Some(valid(unsafe { protect(|| choose(self.0.as_ptr(), blocks)) }))
     }
 
     pub fn next_line(self, block: Block, lines: Line) -> Option<Line> {
         let choose = self.method().NextSampleTuple?;
         // SAFETY: this is the method's contract.
-        Some(unsafe { crate::pg::runtime::error::protect(|| choose(self.0.as_ptr(), block, lines)) })
-            .filter(|&line| line != 0)
+        Some(unsafe { protect(|| choose(self.0.as_ptr(), block, lines)) }).filter(|&line| line != 0)
     }
 }
 
@@ -219,21 +219,13 @@ impl Sampler<'_> {
 /// # Safety
 /// The keys are initialised, and name columns that the slot has.
 pub unsafe fn satisfies(slot: &mut Slot, keys: &mut [sys::ScanKeyData]) -> bool {
-    keys.iter_mut().all(|key| {
-        let mut is_null = key.sk_flags & sys::SK_ISNULL as c_int != 0;
-        // SAFETY: by the caller's promise.
-        !is_null
-            && unsafe {
-                let value = call!(slot_getattr(slot.as_ptr(), key.sk_attno.into(), &raw mut is_null));
-                !is_null
-                    && call!(FunctionCall2Coll(
-                        &raw mut key.sk_func,
-                        key.sk_collation,
-                        value,
-                        key.sk_argument
-                    ))
-                    .value()
-                        != 0
-            }
+    // SAFETY: by the caller's promise.
+    keys.iter_mut().all(|key| unsafe {
+        if key.sk_flags & sys::SK_ISNULL as c_int != 0 {
+            return false;
+        }
+        let (function, mut is_null) = (&raw mut key.sk_func, false);
+        let value = call!(slot_getattr(slot.as_ptr(), key.sk_attno.into(), &raw mut is_null));
+        !is_null && call!(FunctionCall2Coll(function, key.sk_collation, value, key.sk_argument)).value() != 0
     })
 }

@@ -73,7 +73,7 @@ impl Store<'_> {
             return self.add_as(self.new_value_id(), value);
         };
         let value_id = origin.value.value_id;
-        if self.index.has_value(value_id) {
+        if self.index.has_chunks(value_id, None) {
             let deleted = |stored: &StoredPatch| stored.header.xmax() != Xmax::NONE;
             let forward = StoredPatch::find(&self.index, value_id).ok().flatten().filter(deleted);
             let base = forward.and_then(|stored| Some(Patch::parse(&stored.bytes).ok()?.base()));
@@ -166,7 +166,7 @@ impl Store<'_> {
     fn in_old_table(&self, value_id: u32, numbers: Option<RangeInclusive<i32>>) -> bool {
         self.inherited.is_some_and(|oid| {
             let table = OpenTable::open(oid, sys::AccessShareLock);
-            ChunkIndex::for_reading(table.relation()).scan(value_id, numbers, |_, _| Err(())).is_err()
+            ChunkIndex::for_reading(table.relation()).has_chunks(value_id, numbers)
         })
     }
 

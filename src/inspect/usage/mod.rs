@@ -38,7 +38,7 @@ pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
     tallies.sort_unstable_by_key(|(oid, tally)| (std::cmp::Reverse(tally.total()), *oid));
     let bytes = |bytes: u64| Value::Bigint(bytes.cast_signed());
     for (oid, tally) in tallies {
-        let estimated = tally.estimated();
+        let (estimated, estimated_index) = tally.estimated().unzip();
         rows.add(&[
             Value::Regclass(oid.into()),
             Value::Text(&tally.table.access_method),
@@ -48,8 +48,8 @@ pub fn list(start: Option<Lsn>, end: Option<Lsn>, rows: &mut Rows) {
             bytes(tally.image_bytes),
             bytes(tally.toast_bytes),
             bytes(tally.index_bytes),
-            estimated.as_ref().map(|estimated| bytes(estimated.total)).into(),
-            estimated.as_ref().map(|estimated| bytes(estimated.index)).into(),
+            estimated.map(bytes).into(),
+            estimated_index.map(bytes).into(),
             tally.note().into(),
         ]);
     }

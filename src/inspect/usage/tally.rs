@@ -1,13 +1,12 @@
 //! One table's share of WAL, and the estimate for it.
 
 use super::catalog::{self, Part, Table};
+use crate::pg::sys::ForkNumber::{FSM_FORKNUM, MAIN_FORKNUM};
 use crate::pg::wal::redo::{Decoded, DecodedBlock};
-use crate::pg::wal::wal_reader::Fork;
 use std::collections::HashMap;
 use storage::estimate::{Context, Estimate, HeapBlock, HeapRecord, IndexWal};
 use storage::leaf::Leaf;
 use storage::leaf::forecast::{self, Effect};
-use storage::page::{PAGE_SIZE, PageBytes};
 
 pub struct Tally {
     pub table: Table,
@@ -29,12 +28,6 @@ struct Forecast {
     /// What conversion does not change, in indexes and elsewhere.
     same_index_bytes: u64,
     same_bytes: u64,
-}
-
-/// The estimated bytes in all, and the indexes' part of them.
-pub struct Estimated {
-    pub total: u64,
-    pub index: u64,
 }
 
 impl Tally {
@@ -63,7 +56,7 @@ impl Tally {
             Part::Toast | Part::ToastIndex => self.toast_bytes += record.size(),
         }
         let Some(forecast) = &mut self.forecast else { return };
-        let is_same = record.logs_new_pages() || first.fork() == Fork::FreeSpace;
+        let is_same = record.logs_new_pages() || first.fork() == FSM_FORKNUM;
         match part {
             Part::Index if is_same => forecast.same_index_bytes += record.size(),
             Part::Index => {
@@ -83,10 +76,11 @@ impl Tally {
         }
     }
 
-    pub fn estimated(&self) -> Option<Estimated> {
+    /// The estimated bytes in all, and the indexes' part of them.
+    pub fn estimated(&self) -> Option<(u64, u64)> {
         let Forecast { rows, toast, indexes, same_index_bytes, same_bytes, .. } = self.forecast.as_ref()?;
         let index = same_index_bytes + indexes.values().map(|index| rows.index_bytes(index.0)).sum::<u64>();
-        Some(Estimated { total: rows.table_bytes() + toast.table_bytes() + same_bytes + index, index })
+        Some((rows.table_bytes() + toast.table_bytes() + same_bytes + index, index))
     }
 
     /// What the estimate does not know, or why there is none.
@@ -115,17 +109,9 @@ impl Tally {
 /// What the images of an index's record would come to.
 fn with_skeletons(leaves: &mut forecast::Forecast, record: &Decoded) -> u64 {
     let bytes_for = |block: DecodedBlock<'_>| {
-        let image = block.has_image_to_apply().then(|| {
-            let mut image = Box::new([0; PAGE_SIZE]);
-            block.restore_image(&mut image);
-            image
-        });
-        let effect = Effect::of(record.manager(), record.info(), block.id());
-        leaves.bytes_for(
-            effect,
-            block.number(),
-            image.as_deref().map(|page| (Leaf(page), block.image_size())),
-        )
+        let (effect, image) = (Effect::of(record.manager(), record.info(), block.id()), block.image());
+        let image = image.as_deref().map(|page| (Leaf(page), block.image_size()));
+        leaves.bytes_for(effect, block.number(), image)
     };
     record.blocks().map(bytes_for).sum()
 }
@@ -138,10 +124,9 @@ fn feed(
     images: u64,
     context: &mut Context,
 ) {
-    let mut first_image: Option<Box<PageBytes>> = None;
-    for block in record.blocks().filter(|block| block.fork() == Fork::Main && block.has_image_to_apply()) {
-        let mut image = Box::new([0; PAGE_SIZE]);
-        block.restore_image(&mut image);
+    let mut first_image = None;
+    for block in record.blocks().filter(|block| block.fork() == MAIN_FORKNUM) {
+        let Some(image) = block.image() else { continue };
         estimate.add_image(block.number(), &image);
         if block.id() == first.id() {
             first_image = Some(image);
@@ -156,7 +141,7 @@ fn feed(
         bytes: record.size() - images,
         main_data: record.main_data(),
         first: HeapBlock { number: first.number(), data: first.data(), image: first_image.as_deref() },
-        second: record.block(1).filter(|block| block.fork() == Fork::Main).map(DecodedBlock::number),
+        second: record.block(1).filter(|block| block.fork() == MAIN_FORKNUM).map(DecodedBlock::number),
     };
     estimate.add_record(&heap_record, context);
 }

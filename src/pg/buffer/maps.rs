@@ -152,19 +152,11 @@ pub fn extend(relation: Relation, bulk: Option<Bulk>, wants: u32, shared: bool) 
     let mut buffers = [0; MAX_EXTENSION as usize];
     let mut added = 0;
     let target = sys::BufferManagerRelation { rel: relation.as_ptr(), ..Default::default() };
+    let (count, fork) = ((own * (1 + others)).min(MAX_EXTENSION), sys::ForkNumber::MAIN_FORKNUM);
     // SAFETY: there is room for as many buffers as are asked for; each comes back pinned.
     let (first, pin) = unsafe {
-        let count = (own * (1 + others)).min(MAX_EXTENSION);
-        let fork = sys::ForkNumber::MAIN_FORKNUM;
-        let first = call!(ExtendBufferedRelBy(
-            target,
-            fork,
-            strategy.0,
-            0,
-            count,
-            buffers.as_mut_ptr(),
-            &raw mut added
-        ));
+        let room = buffers.as_mut_ptr();
+        let first = call!(ExtendBufferedRelBy(target, fork, strategy.0, 0, count, room, &raw mut added));
         buffers[1..added as usize].iter().for_each(|&buffer| raw::ReleaseBuffer(buffer));
         (first, Pin::from_raw(buffers[0]))
     };

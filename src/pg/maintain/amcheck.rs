@@ -12,14 +12,10 @@ impl Amcheck {
     pub fn load() -> Amcheck {
         let (library, name) = (c"$libdir/amcheck".as_ptr(), c"bt_index_check".as_ptr());
         // SAFETY: the names are terminated, and the symbol is a function that SQL can call.
-        Amcheck(unsafe {
-            std::mem::transmute::<*mut std::ffi::c_void, sys::PGFunction>(call!(load_external_function(
-                library,
-                name,
-                true,
-                ptr::null_mut()
-            )))
-        })
+        unsafe {
+            let symbol = call!(load_external_function(library, name, true, ptr::null_mut()));
+            Amcheck(std::mem::transmute::<*mut std::ffi::c_void, sys::PGFunction>(symbol))
+        }
     }
 
     /// Raises an error unless the index is in order and has an entry for each row of its table.

@@ -3,6 +3,7 @@
 use crate::pg::buffer::{Exclusive, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::{Caught, Code};
+use crate::pg::runtime::memory::child_context;
 use crate::pg::runtime::text;
 use crate::pg::xact;
 use crate::pg::xact::snapshot::Snapshot;
@@ -37,13 +38,7 @@ pub fn despite_damage<R: Send>(body: impl Fn() -> R + UnwindSafe) -> Result<R, S
     // caller's, so the copy of an error that is raised again outlives the subtransaction.
     unsafe {
         let (memory, owner) = (sys::CurrentMemoryContext, sys::CurrentResourceOwner);
-        let scratch = call!(AllocSetContextCreateInternal(
-            memory,
-            c"wal_delta check".as_ptr(),
-            sys::ALLOCSET_DEFAULT_MINSIZE as usize,
-            sys::ALLOCSET_DEFAULT_INITSIZE as usize,
-            sys::ALLOCSET_DEFAULT_MAXSIZE as usize
-        ));
+        let scratch = child_context(c"wal_delta check");
         call!(BeginInternalSubTransaction(std::ptr::null()));
         sys::CurrentMemoryContext = scratch;
         let outcome = catch_unwind(body);
@@ -74,14 +69,8 @@ pub fn with_unread_page(relation: Relation, block: Block, change: impl FnOnce(&m
     let (fork, mode) = (sys::ForkNumber::MAIN_FORKNUM, sys::ReadBufferMode::RBM_ZERO_AND_CLEANUP_LOCK);
     // SAFETY: the relation is open, and in this mode the buffer comes pinned and locked.
     unsafe {
-        let mut pin = Pin::from_raw(call!(ReadBufferExtended(
-            relation.as_ptr(),
-            fork,
-            block,
-            mode,
-            std::ptr::null_mut()
-        )));
-        change(&mut pin.already_exclusive());
+        let buffer = call!(ReadBufferExtended(relation.as_ptr(), fork, block, mode, std::ptr::null_mut()));
+        change(&mut Pin::from_raw(buffer).already_exclusive());
     }
 }
 

@@ -95,7 +95,8 @@ impl<'a> Feed<'a> {
     #[inline]
     pub fn enter(&mut self, pin: &Pin, row: Extent, root: Tid, alive: bool) -> bool {
         self.slot.store(self.table, pin, row);
-        let (mut root, info) = (item_pointer(root), self.info.as_ptr());
+        let mut root = item_pointer(root);
+        let (index, table, info, root) = (self.index, self.table.as_ptr(), self.info.as_ptr(), &raw mut root);
         // SAFETY: all pointers are valid, and the arrays have room for any index's columns.
         unsafe {
             protect(|| {
@@ -110,25 +111,13 @@ impl<'a> Feed<'a> {
                 raw::FormIndexDatum(info, self.slot.as_ptr(), self.executor, values, nulls);
                 match self.sink {
                     Sink::Build(None, _) => {}
-                    Sink::Build(Some(add), state) => {
-                        add(self.index, &raw mut root, values, nulls, alive, state)
-                    }
+                    Sink::Build(Some(add), state) => add(index, root, values, nulls, alive, state),
                     Sink::Insert => {
                         let check = match (*info).ii_Unique {
                             true => sys::IndexUniqueCheck::UNIQUE_CHECK_YES,
                             false => sys::IndexUniqueCheck::UNIQUE_CHECK_NO,
                         };
-                        let table = self.table.as_ptr();
-                        raw::index_insert(
-                            self.index,
-                            values,
-                            nulls,
-                            &raw mut root,
-                            table,
-                            check,
-                            false,
-                            info,
-                        );
+                        raw::index_insert(index, values, nulls, root, table, check, false, info);
                     }
                 }
                 true

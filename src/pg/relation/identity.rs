@@ -3,6 +3,7 @@
 use crate::pg::relation::{ColumnSet, Relation};
 use crate::pg::sys;
 use crate::pg::tuple::slot::{Tuple, core_tuple};
+use crate::pg::tuple::varlena::deform;
 use storage::row::Row;
 
 /// Which old values a consumer needs to find the row that a change is about.
@@ -31,15 +32,11 @@ impl Relation<'_> {
 
 /// A copy of a row with NULL in every column but those of `key`.
 pub fn key_of(relation: Relation, row: Row<'_>, key: &ColumnSet) -> Tuple {
-    let (descriptor, columns, mut tuple) =
-        (relation.descriptor(), relation.layouts().len(), core_tuple(relation, row, true));
-    let (mut values, mut nulls) = (vec![sys::Datum::null(); columns], vec![true; columns]);
-    // SAFETY: the row has the relation's descriptor, and both arrays have an entry for each column.
-    unsafe {
-        call!(heap_deform_tuple(&raw mut tuple, descriptor, values.as_mut_ptr(), nulls.as_mut_ptr()));
-        nulls.iter_mut().enumerate().for_each(|(index, is_null)| *is_null |= !key.contains(index));
-        Tuple::from_raw(call!(heap_form_tuple(descriptor, values.as_mut_ptr(), nulls.as_mut_ptr())), true)
-    }
+    let (mut values, mut nulls) = deform(relation, row, true);
+    nulls.iter_mut().enumerate().for_each(|(index, is_null)| *is_null |= !key.contains(index));
+    let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
+    // SAFETY: both arrays have an entry for each column, and the result is one new chunk.
+    unsafe { Tuple::from_raw(call!(heap_form_tuple(relation.descriptor(), values, nulls)), true) }
 }
 
 /// A copy of a row with its out-of-line values fetched into it. Compressed ones stay compressed.

@@ -123,8 +123,8 @@ impl<'a> ChunkIndex<'a> {
         }
     }
 
-    pub fn has_value(&self, value_id: u32) -> bool {
-        self.scan(value_id, None, |_, _| Err(())).is_err()
+    pub fn has_chunks(&self, value_id: u32, numbers: Option<RangeInclusive<i32>>) -> bool {
+        self.scan(value_id, numbers, |_, _| Err(())).is_err()
     }
 
     /// An ID that no chunk has, not even a dead one.
@@ -136,21 +136,14 @@ impl<'a> ChunkIndex<'a> {
     pub fn insert(&self, chunk: &Chunk<'_>, tid: Tid) {
         let mut key = [sys::Datum::from(chunk.value_id), chunk.number.into()];
         let (mut nulls, mut address) = ([false; 2], slot::item_pointer(tid));
+        let (key, nulls, address) = (key.as_mut_ptr(), nulls.as_mut_ptr(), &raw mut address);
+        let (table, check) = (self.table.as_ptr(), sys::IndexUniqueCheck::UNIQUE_CHECK_YES);
         // SAFETY: there are `count` open indexes, each on those two columns.
         unsafe {
             for &index in std::slice::from_raw_parts(self.all, self.count as usize) {
                 if (*(*index).rd_index).indisready {
                     takeover::index(Relation::from_raw(index));
-                    call!(index_insert(
-                        index,
-                        key.as_mut_ptr(),
-                        nulls.as_mut_ptr(),
-                        &raw mut address,
-                        self.table.as_ptr(),
-                        sys::IndexUniqueCheck::UNIQUE_CHECK_YES,
-                        false,
-                        ptr::null_mut()
-                    ));
+                    call!(index_insert(index, key, nulls, address, table, check, false, ptr::null_mut()));
                 }
             }
         }

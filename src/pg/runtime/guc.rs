@@ -1,7 +1,7 @@
 //! Settings.
 
+use crate::pg::runtime::memory::BackendLocal;
 use crate::pg::sys;
-use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int};
 use std::ptr;
 
@@ -15,85 +15,57 @@ pub enum Scope {
     Superuser = sys::GucContext::PGC_SUSET as isize,
 }
 
-pub struct Switch(UnsafeCell<bool>);
-
-// SAFETY: a backend has one thread.
-unsafe impl Sync for Switch {}
+/// Core writes a setting only between calls into this library.
+pub struct Switch(BackendLocal<bool>);
 
 impl Switch {
     pub const fn new(default: bool) -> Switch {
-        Switch(UnsafeCell::new(default))
+        Switch(BackendLocal::new(default))
     }
 
     #[inline]
     pub fn get(&self) -> bool {
-        // SAFETY: core writes it only between calls into this library.
-        unsafe { *self.0.get() }
+        self.0.get()
     }
 
     pub fn define(&'static self, name: &'static CStr, description: &'static CStr, scope: Scope) {
-        let (name, description) = (name.as_ptr(), description.as_ptr());
+        let (name, short, long, scope) = (name.as_ptr(), description.as_ptr(), ptr::null(), scope as _);
+        let (place, default) = (self.0.as_ptr(), self.get());
         // SAFETY: everything that core keeps a pointer to is static.
         unsafe {
-            call!(DefineCustomBoolVariable(
-                name,
-                description,
-                ptr::null(),
-                self.0.get(),
-                self.get(),
-                scope as _,
-                0,
-                None,
-                None,
-                None
-            ));
-        }
+            call!(DefineCustomBoolVariable(name, short, long, place, default, scope, 0, None, None, None))
+        };
     }
 }
 
 /// A setting that takes one of a few names. The first is the default.
 pub struct Choice<T: 'static> {
     options: &'static [(&'static CStr, T)],
-    chosen: UnsafeCell<c_int>,
+    chosen: BackendLocal<c_int>,
 }
-
-// SAFETY: a backend has one thread.
-unsafe impl<T> Sync for Choice<T> {}
 
 impl<T: Copy> Choice<T> {
     pub const fn new(options: &'static [(&'static CStr, T)]) -> Choice<T> {
-        Choice { options, chosen: UnsafeCell::new(0) }
+        Choice { options, chosen: BackendLocal::new(0) }
     }
 
     #[inline]
     pub fn get(&self) -> T {
-        // SAFETY: core writes it only between calls into this library.
-        self.options[unsafe { *self.chosen.get() } as usize].1
+        self.options[self.chosen.get() as usize].1
     }
 
     pub fn define(&'static self, name: &'static CStr, description: &'static CStr, scope: Scope) {
-        let (name, description, chosen) = (name.as_ptr(), description.as_ptr(), self.chosen.get());
+        let (name, short, long, scope) = (name.as_ptr(), description.as_ptr(), ptr::null(), scope as _);
         let entries = self.options.iter().zip(0..).map(|((name, _), val)| sys::config_enum_entry {
             name: name.as_ptr(),
             val,
             hidden: false,
         });
-        let entries = Vec::from_iter(entries.chain([sys::config_enum_entry::default()])).leak().as_ptr();
+        let list = Vec::from_iter(entries.chain([sys::config_enum_entry::default()])).leak().as_ptr();
+        let place = self.chosen.as_ptr();
         // SAFETY: everything that core keeps a pointer to is static, and the list ends in a null name.
         unsafe {
-            call!(DefineCustomEnumVariable(
-                name,
-                description,
-                ptr::null(),
-                chosen,
-                0,
-                entries,
-                scope as _,
-                0,
-                None,
-                None,
-                None
-            ));
+            call!(DefineCustomEnumVariable(name, short, long, place, 0, list, scope, 0, None, None, None));
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Memory that core frees, and memory that lasts as long as the backend.
 
-use crate::pg::raw;
 use crate::pg::runtime::error::protect;
+use crate::pg::{raw, sys};
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -27,6 +28,16 @@ pub unsafe fn take_from_core<T>(state: *mut T) {
     unsafe {
         state.drop_in_place();
         raw::pfree(state.cast());
+    }
+}
+
+/// A child of the current memory context, which frees it after an error.
+pub(in crate::pg) fn child_context(name: &'static CStr) -> sys::MemoryContext {
+    let (least, first) = (sys::ALLOCSET_DEFAULT_MINSIZE as usize, sys::ALLOCSET_DEFAULT_INITSIZE as usize);
+    let most = sys::ALLOCSET_DEFAULT_MAXSIZE as usize;
+    // SAFETY: the name outlives the context.
+    unsafe {
+        call!(AllocSetContextCreateInternal(sys::CurrentMemoryContext, name.as_ptr(), least, first, most))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The arguments and results of a function that SQL calls.
 
 use crate::pg::runtime::error::Report;
+use crate::pg::runtime::memory::child_context;
 use crate::pg::{raw, sys};
 use std::ffi::{CString, c_int};
 use storage::ids::Lsn;
@@ -185,18 +186,11 @@ impl<'a> Call<'a> {
     pub fn rows(self, fill: impl FnOnce(&mut Rows)) -> sys::Datum {
         let call = self.as_ptr();
         // SAFETY: core checks that the caller accepts a set, and then fills in the result's fields.
-        // The memory context is a child of the current one, which frees it after an error.
         let mut rows = unsafe {
             let has_columns = call!(get_func_rettype(self.function())) == sys::RECORDOID;
             call!(InitMaterializedSRF(call, if has_columns { 0 } else { raw::MAT_SRF_USE_EXPECTED_DESC }));
             let result = &*self.0.resultinfo.cast::<sys::ReturnSetInfo>();
-            let memory = call!(AllocSetContextCreateInternal(
-                sys::CurrentMemoryContext,
-                c"wal_delta result row".as_ptr(),
-                sys::ALLOCSET_DEFAULT_MINSIZE as usize,
-                sys::ALLOCSET_DEFAULT_INITSIZE as usize,
-                sys::ALLOCSET_DEFAULT_MAXSIZE as usize
-            ));
+            let memory = child_context(c"wal_delta result row");
             let columns = 1..=(*result.setDesc).natts;
             let types = columns.map(|number| call!(SPI_gettypeid(result.setDesc, number))).collect();
             Rows { store: result.setResult, descriptor: result.setDesc, types, memory }

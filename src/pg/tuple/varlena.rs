@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
 use storage::row::varlena::{self, Form};
-use storage::row::{HEADER_SIZE, aligned};
+use storage::row::{HEADER_SIZE, Row, aligned};
 use storage::toast::{Pointer, ValuePointer};
 
 /// A value in any form: plain, short, compressed, or a pointer to one on disk or in memory.
@@ -196,6 +196,16 @@ pub enum Storage {
     Extended,
 }
 
+/// Each column's value, and whether it is null. [`core_tuple`] explains `stored`.
+pub(in crate::pg) fn deform(relation: Relation, row: Row<'_>, stored: bool) -> (Vec<sys::Datum>, Vec<bool>) {
+    let (descriptor, count) = (relation.descriptor(), relation.layouts().len());
+    let mut tuple = core_tuple(relation, row, stored);
+    let (mut datums, mut nulls) = (vec![sys::Datum::null(); count], vec![false; count]);
+    // SAFETY: the row has the relation's descriptor, and both arrays have a place for each column.
+    unsafe { call!(heap_deform_tuple(&raw mut tuple, descriptor, datums.as_mut_ptr(), nulls.as_mut_ptr())) };
+    (datums, nulls)
+}
+
 /// The columns of a row, of which those of variable length can be replaced.
 pub struct Fields<'a> {
     relation: Relation<'a>,
@@ -206,17 +216,7 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn of(relation: Relation<'a>, tuple: &'a Tuple) -> Fields<'a> {
-        let (count, mut tuple) = (relation.layouts().len(), core_tuple(relation, tuple.row(), false));
-        let (mut datums, mut nulls) = (vec![sys::Datum::null(); count], vec![false; count]);
-        // SAFETY: both arrays have a place for each column.
-        unsafe {
-            call!(heap_deform_tuple(
-                &raw mut tuple,
-                relation.descriptor(),
-                datums.as_mut_ptr(),
-                nulls.as_mut_ptr()
-            ));
-        }
+        let (datums, nulls) = deform(relation, tuple.row(), false);
         let varlenas = relation.layouts().zip(datums.iter().zip(&nulls)).map(|(layout, (datum, &null))| {
             let start = NonNull::new(datum.cast_mut_ptr()).filter(|_| layout.len == -1 && !null)?;
             Some(Varlena { start, owned: false, source: PhantomData })

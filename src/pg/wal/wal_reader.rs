@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use storage::estimate::Manager;
 use storage::ids::Lsn;
+use storage::page::{PAGE_SIZE, PageBytes};
 
 pub fn segment_size() -> u64 {
     // SAFETY: it is fixed at start.
@@ -191,21 +192,6 @@ impl Decoded<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fork {
-    Main,
-    FreeSpace,
-    Visibility,
-    Init,
-}
-
-impl Fork {
-    /// As in the names of files.
-    pub fn name(self) -> &'static str {
-        ["main", "fsm", "vm", "init"][self as usize]
-    }
-}
-
 impl DecodedBlock<'_> {
     pub fn id(self) -> u8 {
         self.id
@@ -216,13 +202,20 @@ impl DecodedBlock<'_> {
         crate::pg::relation::files::numbers(self.locator())
     }
 
-    pub fn fork(self) -> Fork {
-        match self.block.forknum {
-            sys::ForkNumber::MAIN_FORKNUM => Fork::Main,
-            sys::ForkNumber::FSM_FORKNUM => Fork::FreeSpace,
-            sys::ForkNumber::VISIBILITYMAP_FORKNUM => Fork::Visibility,
-            _ => Fork::Init,
-        }
+    pub fn fork(self) -> sys::ForkNumber::Type {
+        self.block.forknum
+    }
+
+    /// As in the names of files.
+    pub fn fork_name(self) -> &'static str {
+        ["main", "fsm", "vm"].get(self.fork() as usize).unwrap_or(&"init")
+    }
+
+    /// The page, if redo would restore it from an image.
+    pub fn image(self) -> Option<Box<PageBytes>> {
+        let mut page = self.has_image_to_apply().then(|| Box::new([0; PAGE_SIZE]))?;
+        self.restore_image(&mut page);
+        Some(page)
     }
 
     /// The bytes that its image takes in WAL, if it has one.
