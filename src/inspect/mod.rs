@@ -3,7 +3,6 @@
 pub mod check;
 pub mod contents;
 pub mod discard;
-mod leaves;
 mod open;
 pub mod page;
 mod range;

@@ -1,11 +1,11 @@
 //! Reads a whole table and reports its faults. It changes nothing, not even a hint.
 
-use super::leaves;
 use super::open::{Member, each_table, open};
+use crate::pg::btree::takeover::indexes_of;
+use crate::pg::buffer::Pin;
 use crate::pg::buffer::maps::VisibilityReader;
-use crate::pg::buffer::{Pin, Strategy};
 use crate::pg::maintain::checking::{self, despite_damage};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{OpenTable, Relation};
 use crate::pg::runtime::error::{Code, Level, Report, check_for_interrupts};
 use crate::pg::scan::Ring;
 use crate::pg::sys;
@@ -14,7 +14,9 @@ use crate::pg::wal::xlog;
 use crate::pg::xact::Xacts;
 use crate::toast;
 use crate::wal::standby;
+use std::panic::RefUnwindSafe;
 use storage::ids::{Block, Line};
+use storage::leaf::Leaf;
 use storage::mvcc::visibility::Judge;
 use storage::page::{self, Page, Stored};
 use storage::row::columns::Layout;
@@ -45,7 +47,7 @@ fn faults_with_indexes(table: Relation, mut report: impl FnMut(Option<Block>, Op
     faults(table, &mut report);
     let chunks = table.toast_table().map(|oid| open(oid, sys::AccessShareLock));
     for table in chunks.iter().map(|chunks| chunks.relation()).chain([table]) {
-        leaves::faults(table, |message| report(None, None, message));
+        leaf_faults(table, |message| report(None, None, message));
     }
 }
 
@@ -69,21 +71,54 @@ pub fn with_place(block: Option<Block>, line: Option<Line>, message: &str) -> St
     }
 }
 
-fn each_fault(relation: Relation, mut report: impl FnMut(Option<Block>, Fault)) {
-    let blocks = despite_damage(|| relation.blocks()).unwrap_or_else(|error| {
-        report(None, (None, format!("the table cannot be read: {error}")));
-        0
-    });
-    let (layouts, ring) = (relation.layouts().collect::<Vec<_>>(), Ring::for_reading());
+/// Gives `visit` what `read` finds on each page, or why that cannot be read. Fails if the file cannot.
+fn each_page<T: Send>(
+    relation: Relation,
+    read: impl Fn(Pin) -> T + RefUnwindSafe,
+    mut visit: impl FnMut(Block, Result<T, String>),
+) -> Result<(), String> {
+    let (blocks, ring) = (despite_damage(|| relation.blocks())?, Ring::for_reading());
     for block in 0..blocks {
         check_for_interrupts();
-        let Examined { mut faults, toasted } = despite_damage(|| {
-            examine(relation, block, &layouts, ring.strategy())
-        })
-        .unwrap_or_else(|error| Examined {
-            faults: vec![(None, format!("the page cannot be read: {error}"))],
-            toasted: Vec::new(),
+        let found = despite_damage(|| read(Pin::read(relation, block, ring.strategy())));
+        visit(block, found.map_err(|error| format!("the page cannot be read: {error}")));
+    }
+    Ok(())
+}
+
+/// Finds the leaves of a table's B-trees that redo could not prove (I5). Each message names its index and block.
+fn leaf_faults(table: Relation, mut report: impl FnMut(&str)) {
+    for oid in indexes_of(table) {
+        let Some(open) = OpenTable::try_open(oid, sys::AccessShareLock) else { continue };
+        let index = open.relation();
+        // A build writes past the buffer pool, so a page that was read meanwhile would be stale there.
+        if !index.is_btree() || !index.is_permanent() || !index.is_built() {
+            continue;
+        }
+        let name = index.qualified_name();
+        let is_proved = |mut pin: Pin| Leaf(pin.share().bytes()).is_proved();
+        let outcome = each_page(index, is_proved, |block, proved| {
+            let what = match &proved {
+                Ok(true) => return,
+                Ok(false) => "recovery rebuilt the leaf, and it does not match its digest",
+                Err(why) => why,
+            };
+            report(&format!("index {name}, block {block}: {what}; REINDEX it"));
         });
+        if let Err(error) = outcome {
+            report(&format!("index {name}: the index cannot be read: {error}; REINDEX it"));
+        }
+    }
+}
+
+fn each_fault(relation: Relation, mut report: impl FnMut(Option<Block>, Fault)) {
+    let layouts = Vec::from_iter(relation.layouts());
+    let read = |pin| examine(relation, pin, &layouts);
+    let outcome = each_page(relation, read, |block, examined| {
+        let Examined { mut faults, toasted } = match examined {
+            Ok(examined) => examined,
+            Err(why) => return report(Some(block), (None, why)),
+        };
         for (line, bytes) in toasted {
             check_for_interrupts();
             let check = || Row::new(&bytes).map_or(Vec::new(), |row| toast::check_values(relation, row));
@@ -93,6 +128,9 @@ fn each_fault(relation: Relation, mut report: impl FnMut(Option<Block>, Fault)) 
         }
         faults.sort_by_key(|fault| fault.0);
         faults.into_iter().for_each(|fault| report(Some(block), fault));
+    });
+    if let Err(error) = outcome {
+        report(None, (None, format!("the table cannot be read: {error}")));
     }
 }
 
@@ -103,8 +141,8 @@ struct Examined {
 }
 
 /// The lock keeps the page's map bits still, and keeps vacuum from retiring the IDs in its rows.
-fn examine(relation: Relation, block: Block, layouts: &[Layout], strategy: Strategy) -> Examined {
-    let (mut pin, xacts) = (Pin::read(relation, block, strategy), Xacts::default());
+fn examine(relation: Relation, mut pin: Pin, layouts: &[Layout]) -> Examined {
+    let (block, xacts) = (pin.block(), Xacts::default());
     let locked = pin.share();
     let (bytes, lsn) = (locked.bytes(), page::lsn(locked.bytes()));
     standby::check_page_lsn(lsn);

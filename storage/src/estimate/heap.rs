@@ -168,12 +168,7 @@ impl HeapUpdate<'_> {
     /// Heap leaves out the column data that the two versions share at either end.
     pub(super) fn new_version(&self, old: Option<&Known>, written: Lsn) -> Option<Known> {
         if let Some(image) = self.block.image {
-            return Some(Known {
-                row: row_at(image, self.new.line)?.to_vec(),
-                complete: true,
-                written,
-                folded: false,
-            });
+            return Some(Known::whole(row_at(image, self.new.line)?.to_vec(), written));
         }
         let mut data = self.block.data;
         let mut shared = |flag: u8| match self.flags & flag {

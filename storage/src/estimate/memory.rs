@@ -22,6 +22,10 @@ pub struct Known {
 }
 
 impl Known {
+    pub fn whole(row: Vec<u8>, written: Lsn) -> Known {
+        Known { row, complete: true, written, folded: false }
+    }
+
     fn size(&self) -> usize {
         self.row.capacity() + ROW_OVERHEAD
     }
@@ -80,9 +84,7 @@ impl Memory {
     pub fn replace_page<'a>(&mut self, block: Block, rows: impl Iterator<Item = (Line, &'a [u8])>) {
         let Some(page) = self.page(block) else { return };
         let before = page.size();
-        page.rows = rows
-            .map(|(line, row)| (line, Known { row: row.to_vec(), complete: true, written: 0, folded: false }))
-            .collect();
+        page.rows = rows.map(|(line, row)| (line, Known::whole(row.to_vec(), 0))).collect();
         let after = page.size();
         self.used = self.used + after - before;
     }

@@ -119,7 +119,7 @@ impl Estimate {
                     let logged = Row::new(&row).map_or(0, |row| context.logged_len(row, None, &self.shape));
                     bytes += INSERTED_ROW + logged;
                     self.inserted_rows += 1;
-                    self.memory.put(tid, Known { row, complete: true, written: record.lsn, folded: false });
+                    self.memory.put(tid, Known::whole(row, record.lsn));
                 }
                 self.other_bytes += aligned(bytes) as u64;
             }

@@ -7,6 +7,7 @@ use wal_delta_storage::mvcc::xact::Fate;
 use wal_delta_storage::page::map::{ALL_FROZEN, ALL_VISIBLE};
 use wal_delta_storage::page::{Damage, Flag, Pointer};
 use wal_delta_storage::row::columns::Layout;
+use wal_delta_storage::row::columns::Misfit;
 use wal_delta_storage::row::{Header, info, info2};
 use wal_delta_storage::upkeep::rebuild::without_line;
 use wal_delta_storage::upkeep::verify::{Fault, Finding, IdRange, Verifier};
@@ -88,12 +89,12 @@ fn hints_must_agree_with_the_commit_log() {
 
 #[test]
 fn rows_must_fit_the_columns() {
-    assert_found(&edited(2, |row| row.infomask2 += 1), 2, Fault::Shape);
+    assert_found(&edited(2, |row| row.infomask2 += 1), 2, Misfit::Shape.into());
     for first_byte in [0x09, 0x01] {
         let mut sheet = chains();
         let at = sheet.row(2).offset.get() + 26;
         sheet.bytes[at] = first_byte;
-        assert_found(&sheet, 2, Fault::Column(3));
+        assert_found(&sheet, 2, Misfit::Column(3).into());
         assert_eq!(faults(&sheet, 0)[0], (None, Damage::Digest.into()));
         assert_eq!(IDS.check_page(sheet.page()), Err(Damage::Digest));
     }

@@ -26,10 +26,8 @@ pub enum Fault {
     Multi { multi: MultiId, oldest: MultiId, next: MultiId },
     #[error("the hint bits of {0} contradict the commit log")]
     Hint(&'static str),
-    #[error("{}", Misfit::Shape)]
-    Shape,
-    #[error("{}", Misfit::Column(*.0))]
-    Column(usize),
+    #[error(transparent)]
+    Misfit(#[from] Misfit),
     #[error("the redirect does not lead to a heap-only version")]
     Redirect,
     #[error("the version is in more than one update chain, or in a loop")]
@@ -96,12 +94,7 @@ impl<T: Transactions> Verifier<'_, T> {
         self.check_hints(&header)?;
         // A transaction that failed may have had other columns.
         match Judge::new(self.xacts, &header).inserter() {
-            Fate::Committed | Fate::Mine => {
-                columns::check(row, self.layouts.iter().copied(), true).map_err(|misfit| match misfit {
-                    Misfit::Shape => Fault::Shape,
-                    Misfit::Column(number) => Fault::Column(number),
-                })
-            }
+            Fate::Committed | Fate::Mine => Ok(columns::check(row, self.layouts.iter().copied(), true)?),
             Fate::Running | Fate::Aborted => Ok(()),
         }
     }
