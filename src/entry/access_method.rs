@@ -1,6 +1,6 @@
 //! The table of callbacks that makes wal_delta an access method.
 
-use super::{files, indexes, rewrite, rows, scans, sql_function, toast, vacuum};
+use super::{files, maintenance, rows, scans, sql_function, toast};
 use crate::pg::relation::catalog::ROUTINE;
 use crate::pg::runtime::error::{Code, Level, Report};
 use crate::pg::runtime::shared;
@@ -23,9 +23,7 @@ pub fn routine() -> &'static sys::TableAmRoutine {
         rows::install(&mut routine);
         files::install(&mut routine);
         toast::install(&mut routine);
-        indexes::install(&mut routine);
-        rewrite::install(&mut routine);
-        vacuum::install(&mut routine);
+        maintenance::install(&mut routine);
         Box::leak(Box::new(routine))
     });
     ROUTINE.set(Some(routine));
@@ -40,12 +38,8 @@ sql_function!(wal_delta_handler, |_| std::ptr::from_ref(routine()).into());
 
 sql_function!(wal_delta_warn_unless_preloaded, |_| {
     if shared::get().is_none() {
-        Report::new(
-            Code::ERRCODE_WARNING,
-            "wal_delta is not preloaded, so its logged tables can be read but not changed",
-        )
-        .hint(PRELOAD_HINT)
-        .emit(Level::Warning);
+        let message = "wal_delta is not preloaded, so its logged tables can be read but not changed";
+        Report::new(Code::ERRCODE_WARNING, message).hint(PRELOAD_HINT).emit(Level::Warning);
     }
     0.into()
 });

@@ -74,12 +74,8 @@ unsafe extern "C-unwind" fn next_page_to_analyze(
 ) -> bool {
     // SAFETY: core passes one of this method's scans, and a valid strategy.
     boundary(|| unsafe {
-        let scan = Scan::of(scan);
-        scan.take_page_to_analyze(Pin::read(
-            scan.relation(),
-            block,
-            crate::pg::buffer::Strategy::from_raw(ring),
-        ))
+        let (scan, ring) = (Scan::of(scan), crate::pg::buffer::Strategy::from_raw(ring));
+        scan.take_page_to_analyze(Pin::read(scan.relation(), block, ring))
     })
 }
 
@@ -199,14 +195,8 @@ mod bitmap {
     impl Pages {
         pub fn new(scan: &mut Scan) -> Pages {
             let (relation, iterator) = (scan.relation(), &raw mut scan.base.st.rs_tbmiterator);
-            let stream = || {
-                Stream::new(
-                    relation,
-                    Strategy::NONE,
-                    Pattern::Scattered,
-                    Bitmap(iterator, KnownSize::of(relation)),
-                )
-            };
+            let bitmap = || Bitmap(iterator, KnownSize::of(relation));
+            let stream = || Stream::new(relation, Strategy::NONE, Pattern::Scattered, bitmap());
             Pages((scan.base.rs_flags & sys::ScanOptions::SO_TYPE_BITMAPSCAN != 0).then(stream))
         }
 

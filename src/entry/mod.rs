@@ -10,20 +10,16 @@
 mod access_method;
 mod btree;
 mod chosen_pages;
-mod convert;
 mod definitions;
 mod fetches;
 mod files;
+mod functions;
 mod heap_guards;
-mod indexes;
-mod inspect;
-mod repair;
+mod maintenance;
 mod resource_manager;
-mod rewrite;
 mod rows;
 mod scans;
 mod toast;
-mod vacuum;
 
 use crate::pg::runtime::error::boundary;
 use crate::pg::runtime::shared;

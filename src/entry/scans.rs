@@ -133,12 +133,8 @@ unsafe extern "C-unwind" fn begin(
                 use_ring: scan.has(Options::SO_ALLOW_STRAT),
                 synchronize: scan.has(Options::SO_ALLOW_SYNC),
             };
-            let in_order = Sequential::begin(
-                scan.relation(),
-                scan.snapshot(),
-                manners,
-                ParallelShare::from_raw(parallel),
-            );
+            let share = ParallelShare::from_raw(parallel);
+            let in_order = Sequential::begin(scan.relation(), scan.snapshot(), manners, share);
             if scan.has(Options::SO_TYPE_SEQSCAN | Options::SO_TYPE_SAMPLESCAN) {
                 in_order.lock_table();
             }
