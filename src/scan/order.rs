@@ -30,7 +30,6 @@ impl Source for Order<'_> {
     /// The page's position.
     type Note = Block;
 
-    #[inline]
     fn next_block(&mut self) -> Option<(Block, Block)> {
         if let Some(share) = &mut self.parallel {
             return share.next_block(self.relation).map(|block| (block, 0));
@@ -67,7 +66,6 @@ impl<'a> KnownSize<'a> {
 
     /// A page added since the scan began has no visible rows, but a serializable reader must meet
     /// their writers.
-    #[inline]
     pub fn contains(&mut self, block: Block) -> bool {
         if block >= self.blocks && crate::pg::xact::lock::serializable() {
             self.refresh();

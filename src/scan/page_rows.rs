@@ -36,7 +36,6 @@ impl PageRows {
         self.pin.as_mut()
     }
 
-    #[inline]
     pub fn release(&mut self) {
         (self.pin, self.count, self.cursor) = (None, 0, 0);
     }

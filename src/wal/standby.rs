@@ -58,7 +58,6 @@ pub fn has_pages_ahead() -> bool {
     }
 }
 
-#[inline]
 fn is_replayed(lsn: Lsn) -> bool {
     if lsn > REPLAYED.get() {
         REPLAYED.set(xlog::replayed_position());

@@ -31,7 +31,6 @@ pub fn watch() {
 
 /// Grows whenever this backend hears of something that may change what [`contain`] says. Any table counts:
 /// core's own cache misses a partition whose ancestor moves to another schema.
-#[inline]
 pub fn changes() -> u64 {
     CHANGES.get()
 }
