@@ -2,7 +2,7 @@
 
 use super::memory::Known;
 use crate::ids::{Block, Line, Lsn, Tid, Xid};
-use crate::page::{self, LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PageBytes, Pointer, at};
+use crate::page::{Page, PageBytes};
 use crate::row::{HEADER_SIZE, Header, Row};
 
 const OPERATION: u8 = 0x70;
@@ -86,17 +86,7 @@ fn logged_row(data: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn row_at(image: &PageBytes, line: Line) -> Option<&[u8]> {
-    let start = PAGE_HEADER_SIZE + usize::from(line.checked_sub(1)?) * LINE_SIZE;
-    match Pointer::from_word(u32::from_le_bytes(*image.get(start..)?.first_chunk()?)) {
-        Pointer::Row { offset, len } => image.get(offset.into()..)?.get(..len.into()),
-        _ => None,
-    }
-}
-
-/// The rows of a heap page.
-pub fn rows_of(image: &PageBytes) -> impl Iterator<Item = (Line, &[u8])> {
-    let lines = usize::from(page::get_u16(image, at::LOWER)).saturating_sub(PAGE_HEADER_SIZE) / LINE_SIZE;
-    (1..=MAX_LINES.min(lines as Line)).filter_map(|line| Some((line, row_at(image, line)?)))
+    Some(Page::new(image).ok()?.row(line).ok()??.row.bytes())
 }
 
 impl<'a> HeapRecord<'a> {

@@ -11,8 +11,8 @@ pub use heap::{HeapBlock, HeapRecord, Manager};
 
 use crate::delta::Encoder;
 use crate::ids::{Block, Lsn};
-use crate::page::PageBytes;
 use crate::page::space::Reserve;
+use crate::page::{Page, PageBytes};
 use crate::row::columns::{self, Column, Cursor, Layout};
 use crate::row::{Row, aligned};
 use crate::wal::record::cost_of_folding;
@@ -108,7 +108,8 @@ impl Estimate {
     /// Takes in the image of a page, from any record, before the record itself. An image comes with
     /// a page's first change after a checkpoint, so none of its rows is fresh.
     pub fn add_image(&mut self, block: Block, image: &PageBytes) {
-        self.memory.replace_page(block, heap::rows_of(image));
+        let rows = Page::new(image).into_iter().flat_map(|page| page.rows().flatten());
+        self.memory.replace_page(block, rows.map(|stored| (stored.line, stored.row.bytes())));
     }
 
     pub fn add_record(&mut self, record: &HeapRecord<'_>, context: &mut Context) {
