@@ -13,7 +13,9 @@ use storage::page::MAX_LINES;
 pub fn install(routine: &mut sys::TableAmRoutine) {
     routine.scan_analyze_next_block = Some(next_page_to_analyze);
     routine.scan_analyze_next_tuple = Some(next_row_to_analyze);
-    bitmap::install(routine);
+    routine.scan_bitmap_next_tuple = Some(bitmap::next_row);
+    #[cfg(not(feature = "pg18"))]
+    (routine.scan_bitmap_next_block = Some(bitmap::next_page));
 }
 
 pub(super) struct Chosen {
@@ -121,11 +123,6 @@ mod bitmap {
     use crate::pg::buffer::Strategy;
     use crate::scan::order::KnownSize;
 
-    pub fn install(routine: &mut sys::TableAmRoutine) {
-        routine.scan_bitmap_next_block = Some(next_page);
-        routine.scan_bitmap_next_tuple = Some(next_row);
-    }
-
     pub struct Pages(KnownSize<'static>);
 
     impl Pages {
@@ -138,7 +135,7 @@ mod bitmap {
         }
     }
 
-    unsafe extern "C-unwind" fn next_page(
+    pub unsafe extern "C-unwind" fn next_page(
         scan: sys::TableScanDesc,
         page: *mut sys::TBMIterateResult,
     ) -> bool {
@@ -154,7 +151,7 @@ mod bitmap {
         })
     }
 
-    unsafe extern "C-unwind" fn next_row(
+    pub unsafe extern "C-unwind" fn next_row(
         scan: sys::TableScanDesc,
         _: *mut sys::TBMIterateResult,
         slot: *mut sys::TupleTableSlot,
@@ -173,10 +170,6 @@ mod bitmap {
     use crate::pg::runtime::error::check_for_interrupts;
     use crate::scan::order::KnownSize;
     use storage::ids::Block;
-
-    pub fn install(routine: &mut sys::TableAmRoutine) {
-        routine.scan_bitmap_next_tuple = Some(next_row);
-    }
 
     struct Bitmap(*mut sys::TBMIterator, KnownSize<'static>);
 
@@ -208,7 +201,7 @@ mod bitmap {
         }
     }
 
-    unsafe extern "C-unwind" fn next_row(
+    pub unsafe extern "C-unwind" fn next_row(
         scan: sys::TableScanDesc,
         slot: *mut sys::TupleTableSlot,
         recheck: *mut bool,

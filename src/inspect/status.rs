@@ -62,15 +62,16 @@ pub fn list(rows: &mut Rows) {
     }
 }
 
-/// `lead` and the first column of a query's rows, unless it has none.
-fn naming(lead: &str, query: &str) -> Option<Vec<u8>> {
+/// A note of `lead` and the first column of a query's rows, unless it has none.
+fn naming(lead: &str, query: &str, hint: &'static str) -> Option<Finding> {
     let found = spi::query(query);
     let names: Vec<_> = found.iter().take(MAX_NAMES).map(|row| row.text(0)).collect();
     let rest = match found.len() - names.len() {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    (!names.is_empty()).then(|| [lead.as_bytes(), b": ", &names.join(&b", "[..]), rest.as_bytes()].concat())
+    let detail = [lead.as_bytes(), b": ", &names.join(&b", "[..]), rest.as_bytes()].concat();
+    (!names.is_empty()).then(|| note(detail, hint))
 }
 
 fn preloading() -> Finding {
@@ -101,15 +102,12 @@ fn wal_level() -> Finding {
         ok("wal_level is logical, and only published tables log whole rows and TOAST values")
     } else if xlog::level_is_logical() {
         let lead = "wal_level is logical, so updates log whole rows and TOAST values";
-        match naming(&format!("{lead}, even in tables that are in no publication"), &unpublished_tables()) {
-            Some(detail) => {
-                note(detail, "Set wal_delta.decode = published and restart, if nothing decodes these tables.")
-            }
-            None => note(
-                format!("{lead}; the saving on page images remains"),
-                "Set wal_level = replica if nothing uses logical decoding.",
-            ),
-        }
+        let needless = format!("{lead}, even in tables that are in no publication");
+        let hint = "Set wal_delta.decode = published and restart, if nothing decodes these tables.";
+        naming(&needless, &unpublished_tables(), hint).unwrap_or(note(
+            format!("{lead}; the saving on page images remains"),
+            "Set wal_level = replica if nothing uses logical decoding.",
+        ))
     } else if xlog::level_is_replica() {
         ok("wal_level is replica")
     } else {
@@ -197,22 +195,18 @@ fn partitions() -> Finding {
         "SELECT pg_partition_root(oid)::text FROM pg_class WHERE relispartition AND relkind = 'r'
          GROUP BY 1 HAVING count(DISTINCT relam IN ({METHODS})) = 2 ORDER BY 1"
     );
-    match naming("only some partitions use wal_delta", &mixed) {
-        None => ok("no partitioned table mixes wal_delta with another access method"),
-        Some(detail) => note(detail, "CALL wal_delta_convert() on the partitioned table."),
-    }
+    let hint = "CALL wal_delta_convert() on the partitioned table.";
+    naming("only some partitions use wal_delta", &mixed, hint)
+        .unwrap_or(ok("no partitioned table mixes wal_delta with another access method"))
 }
 
 fn tables() -> Finding {
     let using = format!(
         "SELECT oid::regclass::text FROM pg_class WHERE relam IN ({METHODS}) AND relkind <> 't' ORDER BY 1"
     );
-    match naming("tables of this database that use wal_delta", &using) {
-        None => ok("no table of this database uses wal_delta"),
-        Some(detail) => {
-            note(detail, "Before removing the library, CALL wal_delta_convert(name, 'heap') for each.")
-        }
-    }
+    let hint = "Before removing the library, CALL wal_delta_convert(name, 'heap') for each.";
+    naming("tables of this database that use wal_delta", &using, hint)
+        .unwrap_or(ok("no table of this database uses wal_delta"))
 }
 
 fn settings_that_name_it() -> Finding {
@@ -227,10 +221,9 @@ fn settings_that_name_it() -> Finding {
                AND value IN (SELECT amname FROM pg_am WHERE oid IN ({METHODS}))
          GROUP BY 1 ORDER BY 1"
     );
-    match naming("settings of the server, a database or a role that name wal_delta", &naming_it) {
-        None => ok("no setting other than the preloading names wal_delta"),
-        Some(detail) => note(detail, "Before removing the library, reset these."),
-    }
+    let hint = "Before removing the library, reset these.";
+    naming("settings of the server, a database or a role that name wal_delta", &naming_it, hint)
+        .unwrap_or(ok("no setting other than the preloading names wal_delta"))
 }
 
 /// Recovery and slots need the library for as long as one of its records is ahead of them.
@@ -255,11 +248,8 @@ fn wal_and_slots() -> (Finding, Finding) {
             "SELECT slot_name FROM pg_replication_slots WHERE restart_lsn <= '{}' ORDER BY 1",
             lsn_text(last)
         );
-        naming("replication slots that keep wal_delta records", &query)
+        let hint = "Before removing the library, let these catch up or drop them.";
+        naming("replication slots that keep wal_delta records", &query, hint)
     });
-    let slots = match behind {
-        None => ok("no replication slot keeps a wal_delta record"),
-        Some(detail) => note(detail, "Before removing the library, let these catch up or drop them."),
-    };
-    (wal, slots)
+    (wal, behind.unwrap_or(ok("no replication slot keeps a wal_delta record")))
 }

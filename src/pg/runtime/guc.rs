@@ -15,7 +15,7 @@ pub enum Scope {
     Superuser = sys::GucContext::PGC_SUSET as isize,
 }
 
-/// Core writes a setting only between calls into this library.
+/// A setting that is on or off. Core writes a setting only between calls into this library.
 pub struct Switch(BackendLocal<bool>);
 
 impl Switch {

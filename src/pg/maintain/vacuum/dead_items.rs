@@ -29,6 +29,24 @@ fn allowance() -> usize {
     (if super::is_autovacuum() && automatic != -1 { automatic } else { manual }) as usize
 }
 
+impl DeadItems {
+    /// # Safety
+    /// `info` describes an open index, and `stats` is null or that index's last result.
+    pub(super) unsafe fn delete_from(
+        &self,
+        info: *mut sys::IndexVacuumInfo,
+        stats: *mut sys::IndexBulkDeleteResult,
+    ) -> *mut sys::IndexBulkDeleteResult {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            #[cfg(any(feature = "pg15", feature = "pg16"))]
+            return call!(vac_bulkdel_one_index(info, stats, self.0));
+            #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+            return call!(vac_bulkdel_one_index(info, stats, self.store, self.info));
+        }
+    }
+}
+
 #[cfg(any(feature = "pg15", feature = "pg16"))]
 mod store {
     use super::{Line, Lines, MAX_LINES, allowance, sys};
@@ -43,7 +61,7 @@ mod store {
     const LARGEST_ALLOCATION: usize = (1 << 30) - 1;
 
     /// Lives in core's memory until the vacuum's transaction ends.
-    pub struct DeadItems(*mut sys::VacDeadItems);
+    pub struct DeadItems(pub(super) *mut sys::VacDeadItems);
 
     impl DeadItems {
         /// The size to ask for, in core's unit, for a table of so many pages.
@@ -116,17 +134,6 @@ mod store {
             stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_TUPLES, self.count() as i64);
         }
 
-        /// # Safety
-        /// `info` describes an open index, and `stats` is null or that index's last result.
-        pub(in crate::pg) unsafe fn delete_from(
-            &self,
-            info: *mut sys::IndexVacuumInfo,
-            stats: *mut sys::IndexBulkDeleteResult,
-        ) -> *mut sys::IndexBulkDeleteResult {
-            // SAFETY: by the caller's promise.
-            unsafe { call!(vac_bulkdel_one_index(info, stats, self.0)) }
-        }
-
         pub fn pages(&self) -> DeadPages<'_> {
             DeadPages(self.items())
         }
@@ -157,8 +164,8 @@ mod store {
 
     /// Lives in core's memory until the vacuum's transaction ends.
     pub struct DeadItems {
-        store: *mut sys::TidStore,
-        info: *mut sys::VacDeadItemsInfo,
+        pub(super) store: *mut sys::TidStore,
+        pub(super) info: *mut sys::VacDeadItemsInfo,
     }
 
     impl DeadItems {
@@ -230,17 +237,6 @@ mod store {
             stats::report_progress(sys::PROGRESS_VACUUM_NUM_DEAD_ITEM_IDS, self.count() as i64);
             let bytes = if self.count() == 0 { 0 } else { self.bytes() };
             stats::report_progress(sys::PROGRESS_VACUUM_DEAD_TUPLE_BYTES, bytes as i64);
-        }
-
-        /// # Safety
-        /// `info` describes an open index, and `stats` is null or that index's last result.
-        pub(in crate::pg) unsafe fn delete_from(
-            &self,
-            info: *mut sys::IndexVacuumInfo,
-            stats: *mut sys::IndexBulkDeleteResult,
-        ) -> *mut sys::IndexBulkDeleteResult {
-            // SAFETY: by the caller's promise.
-            unsafe { call!(vac_bulkdel_one_index(info, stats, self.store, self.info)) }
         }
 
         pub fn pages(&self) -> DeadPages<'_> {
