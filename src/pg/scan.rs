@@ -214,10 +214,11 @@ impl Sampler<'_> {
     }
 }
 
-/// Whether the row in a slot satisfies every key.
+/// Whether the row in a slot satisfies every key. Few scans have keys, so this stays out of the others' loop.
 ///
 /// # Safety
 /// The keys are initialised, and name columns that the slot has.
+#[inline(never)]
 pub unsafe fn satisfies(slot: &mut Slot, keys: &mut [sys::ScanKeyData]) -> bool {
     // SAFETY: by the caller's promise.
     keys.iter_mut().all(|key| unsafe {
