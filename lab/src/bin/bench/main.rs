@@ -9,6 +9,7 @@ mod relay;
 mod report;
 mod sections;
 mod server;
+mod turns;
 mod wal;
 mod workload;
 

@@ -131,15 +131,23 @@ impl Stretches {
         self.count * self.length
     }
 
-    /// The statement is PL/pgSQL, where `i` counts the transactions and `:any_row` is from 1 to `:rows`.
     pub fn run(&self, client: &mut Client, statement: &str) {
+        for number in 0..self.count {
+            client.run("CHECKPOINT");
+            client.run(&self.block(statement, number * self.length, self.length));
+        }
+    }
+
+    /// So many transactions, after those that are `done`. The statement is PL/pgSQL, where `i` counts the
+    /// transactions and `:any_row` is from 1 to `:rows`.
+    pub fn block(&self, statement: &str, done: u64, count: u64) -> String {
         let statement = statement.replace(":any_row", "1 + abs(hashint4(i)) % :rows");
         let statement = statement.replace(":rows", &self.rows.to_string());
-        for before in (0..self.count).map(|number| number * self.length) {
-            client.run("CHECKPOINT");
-            let numbers = format!("{}..{}", before + 1, before + self.length);
-            client.run(&format!("DO $$ BEGIN FOR i IN {numbers} LOOP {statement}; COMMIT; END LOOP; END $$"));
-        }
+        format!(
+            "DO $$ BEGIN FOR i IN {}..{} LOOP {statement}; COMMIT; END LOOP; END $$",
+            done + 1,
+            done + count
+        )
     }
 }
 

@@ -1,13 +1,11 @@
 //! A table with four B-trees: on a serial number, a random UUID, an integer with duplicates, and a time.
 
-use lab::Sql;
-
 use crate::case::{Bench, Variant};
-use crate::meter;
 use crate::report::Goal;
 use crate::sections::redo;
 use crate::server::{self, Server};
-use crate::workload::{SameRows, Stretches};
+use crate::turns;
+use crate::workload::Stretches;
 
 const SIZE: &str = "the indexes' size, kB";
 /// Of the four together.
@@ -46,19 +44,19 @@ fn cpu_and_size(bench: &mut Bench) {
     let stretches = Stretches { rows, count: 20, length: rows / 100 };
     let server = Server::start(bench, server::builder());
     let goals = STEPS.iter().map(|step| step.0).chain([SIZE]).map(|metric| Goal::at_most(metric, 1.0));
-    let mut same_rows = SameRows::default();
+    let trial = turns::trial(
+        &server,
+        |variant| set_up(&server, variant, rows),
+        |turns| {
+            for (metric, statement) in STEPS {
+                turns.stretches(&stretches, statement);
+                turns.note_cpu(metric, stretches.transactions());
+            }
+            turns.note_value(SIZE, "SELECT pg_indexes_size('events')::float8 / 1024");
+        },
+    );
     let case = bench.case("CPU and size", &stretches.to_string());
-    case.variants(Variant::UNTUNED).rounds(5).goals(goals).run(|variant| {
-        set_up(&server, variant, rows);
-        let mut client = server.connect();
-        let mut sample = Vec::from(STEPS.map(|(metric, statement)| {
-            let cpu = meter::cpu_time(&mut client, |client| stretches.run(client, statement));
-            (metric, cpu / stretches.transactions() as f64)
-        }));
-        sample.push((SIZE, client.value("SELECT pg_indexes_size('events')::float8 / 1024")));
-        same_rows.check(&server, variant);
-        sample
-    });
+    case.variants(Variant::UNTUNED).rounds(9).goals(goals).run(trial);
 }
 
 fn replay(bench: &mut Bench) {

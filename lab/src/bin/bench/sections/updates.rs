@@ -7,7 +7,7 @@ use crate::meter::{self, CPU, TIME, WAL};
 use crate::report::Goal;
 use crate::server::{self, Server};
 use crate::workload::{self, CYCLE, SameRows, Stretches, Workload};
-use crate::{pgbench, wal};
+use crate::{pgbench, turns, wal};
 
 /// Work that an update leaves for later is its cost too.
 const WITH_VACUUM: &str = "WAL with the next VACUUM, B/op";
@@ -73,17 +73,17 @@ pub fn cold(bench: &mut Bench) {
     let workload = sized(bench, Workload::named("oltp-orders-cold"));
     let stretches = Stretches { rows: workload.rows, count: 30, length: workload.transactions };
     let server = Server::start(bench, server::builder());
-    let mut same_rows = SameRows::default();
+    let trial = turns::trial(
+        &server,
+        |variant| workload.set_up(&server, variant),
+        |turns| {
+            turns.stretches(&stretches, UPDATE);
+            turns.each("VACUUM orders");
+            turns.note_cpu(CPU, stretches.transactions());
+        },
+    );
     let case = bench.case("one per page", &format!("{stretches}, then VACUUM"));
-    case.variants(Variant::UNTUNED).rounds(5).goals([Goal::at_most(CPU, 1.0)]).run(|variant| {
-        workload.set_up(&server, variant);
-        let cpu = meter::cpu_time(&mut server.connect(), |client| {
-            stretches.run(client, UPDATE);
-            client.run("VACUUM orders");
-        });
-        same_rows.check(&server, variant);
-        vec![(CPU, cpu / stretches.transactions() as f64)]
-    });
+    case.variants(Variant::UNTUNED).rounds(9).goals([Goal::at_most(CPU, 1.0)]).run(trial);
 }
 
 pub fn curve(bench: &mut Bench) {
