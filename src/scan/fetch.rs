@@ -17,8 +17,9 @@ use storage::mvcc::xact::Transactions;
 #[derive(Default)]
 pub struct IndexFetch {
     pin: Option<Pin>,
+    /// The page of the last row that was found.
     block: Option<Block>,
-    /// Whether more than one entry has led to `block`.
+    /// Whether the row before it was there too.
     repeated: bool,
 }
 
@@ -47,9 +48,7 @@ impl IndexFetch {
         resume: bool,
         detect_dead: bool,
     ) -> Fetched {
-        let same_page = self.block.replace(tid.block) == Some(tid.block);
-        let in_runs = std::mem::replace(&mut self.repeated, same_page) || same_page;
-        self.pin.take_if(|_| !same_page);
+        self.pin.take_if(|pin| pin.block() != tid.block);
         let pin = self.pin.get_or_insert_with(|| {
             let mut pin = Pin::read(relation, tid.block, Strategy::NONE);
             pin.warm(tid.line);
@@ -71,6 +70,8 @@ impl IndexFetch {
                 None => return Fetched::Nothing,
             }
         };
+        let same_page = self.block.replace(tid.block) == Some(tid.block);
+        let in_runs = std::mem::replace(&mut self.repeated, same_page) || same_page;
         // Other snapshots come back for the rest of the chain, which must not be pruned meanwhile.
         if in_runs || !snapshot.is_mvcc() {
             slot.store(relation, pin, extent);

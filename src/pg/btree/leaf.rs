@@ -152,14 +152,10 @@ impl<'a> LockedLeaf<'a> {
         Leaf(unsafe { &*self.pin.page_ptr().cast() })
     }
 
-    /// Loads the whole page into the processor's cache, with many reads under way at once.
+    /// Starts loading all of the page into the processor's cache.
     #[inline]
     pub fn warm(&self) {
-        const CACHE_LINE: usize = 64;
-        for at in (0..PAGE_SIZE).step_by(CACHE_LINE) {
-            // SAFETY: the pin keeps the buffer, and the place is on the page. The value is not used.
-            unsafe { self.pin.page_ptr().add(at).read_volatile() };
-        }
+        self.pin.warm_whole();
     }
 
     /// The page, which is dirty from now on. The change must be logged in this critical section.

@@ -12,9 +12,11 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{Ordering, fence};
 use storage::ids::{Block, Line, Offset, Xid};
-use storage::page::{Flag, LINE_SIZE, MAX_LINES, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, SPECIAL, Stored};
+use storage::page::{Flag, LINE_SIZE, PAGE_HEADER_SIZE, PAGE_SIZE, PageBytes, Pointer, SPECIAL, Stored};
 use storage::row::{INFOMASK_AT, Row, info};
 use storage::wal::Buffer;
+
+const CACHE_LINE: usize = 64;
 
 /// A ring of buffers that keeps a big job from flushing the cache, or none.
 #[derive(Clone, Copy)]
@@ -154,15 +156,32 @@ impl Pin {
         }
     }
 
-    /// Starts loading what a reader of `line` needs from both ends of the page. The processor then waits
-    /// for them together, and not for one before the lock and the others after it.
+    /// Starts loading what a reader of `line` needs: both ends of the page, and then the start of the row. The
+    /// processor waits for the parts of each together, and not for one after another. No lock is needed.
     #[inline]
     pub fn warm(&self, line: Line) {
-        let pointer = PAGE_HEADER_SIZE + usize::from(line.min(MAX_LINES)) * LINE_SIZE - 1;
-        for at in [pointer, SPECIAL] {
-            // SAFETY: the pin keeps the buffer, and both places are on the page. The value is not used.
-            unsafe { self.page_ptr().add(at).read_volatile() };
+        let pointer = self.touch(PAGE_HEADER_SIZE - LINE_SIZE + usize::from(line) * LINE_SIZE);
+        for at in [SPECIAL, 0] {
+            self.touch(at);
         }
+        if let Pointer::Row { offset, len } = Pointer::from_word(pointer) {
+            for step in 0..3 {
+                self.touch(usize::from(offset) + usize::from(len).saturating_sub(1).min(step * CACHE_LINE));
+            }
+        }
+    }
+
+    /// Starts loading all of the page.
+    #[inline]
+    pub(in crate::pg) fn warm_whole(&self) {
+        (0..PAGE_SIZE).step_by(CACHE_LINE).for_each(|at| _ = self.touch(at));
+    }
+
+    /// The word around `at`, which someone may be changing.
+    #[inline]
+    fn touch(&self, at: usize) -> u32 {
+        // SAFETY: the pin keeps the buffer, and the word is aligned and on the page.
+        unsafe { self.page_ptr().cast::<u32>().add(at % PAGE_SIZE / size_of::<u32>()).read_volatile() }
     }
 
     /// `None` for a temporary table's buffer.

@@ -61,7 +61,7 @@ pub fn last_seen_redo_pointer() -> Lsn {
 
 pub fn needs_flush(lsn: Lsn) -> bool {
     // SAFETY: it reads shared memory.
-    unsafe { call!(XLogNeedsFlush(lsn)) }
+    unsafe { raw::XLogNeedsFlush(lsn) }
 }
 
 /// Waits until the WAL is on disk up to `lsn`.

@@ -142,7 +142,7 @@ pub enum Pointer {
 
 impl Pointer {
     #[inline(always)]
-    pub(crate) fn from_word(word: u32) -> Pointer {
+    pub fn from_word(word: u32) -> Pointer {
         let (offset, len) = ((word & 0x7fff) as u16, (word >> 17) as u16);
         match word >> 15 & 3 {
             0 => Pointer::Unused,
