@@ -200,14 +200,13 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     fn run(mut self, anchors: &[Anchor]) -> Result<(), TooLong> {
         let ends = Anchor { source: self.source.len(), target: self.target.len() };
-        let (mut previous, mut rest) = (Anchor { source: 0, target: 0 }, anchors);
-        while let Some(&anchor) = rest.split_off_first() {
+        let mut previous = Anchor { source: 0, target: 0 };
+        for &anchor in anchors {
             let usable =
                 anchor.source <= ends.source && (previous.target..ends.target).contains(&anchor.target);
             if usable && anchor.shift() != previous.shift() {
                 self.advance_to(anchor)?;
-                let (passed, later) = rest.split_at(self.copy_short_columns(rest)?);
-                (previous, rest) = (*passed.last().unwrap_or(&anchor), later);
+                previous = anchor;
             }
         }
         self.advance_to(ends)?;
@@ -215,39 +214,6 @@ impl<'a> Matcher<'a> {
             self.writer.copy(self.at..ends.target, self.shift)?;
         }
         self.writer.finish()
-    }
-
-    /// [`Self::advance_to`] for the rows with most anchors, where at most a word lies between two and is equal.
-    /// Returns how many of them it has passed.
-    #[inline(never)]
-    fn copy_short_columns(&mut self, anchors: &[Anchor]) -> Result<usize, TooLong> {
-        let (source, target) = (self.source, self.target);
-        let (Some(last_source), Some(last_target)) =
-            (source.len().checked_sub(GROUP), target.len().checked_sub(GROUP))
-        else {
-            return Ok(0);
-        };
-        let mut from = Anchor { source: self.at.wrapping_add_signed(self.shift), target: self.at };
-        let copies = anchors.iter().map_while(|&next| {
-            let len = next.target.wrapping_sub(from.target);
-            if from.source > last_source || from.target > last_target || !(MIN_COPY..=GROUP).contains(&len) {
-                return None;
-            }
-            let word = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + GROUP].as_chunks().0[0]);
-            let difference = word(source, from.source) ^ word(target, from.target);
-            if difference << (8 * (GROUP - len)) != 0
-                || next.source > source.len()
-                || next.target >= target.len()
-            {
-                return None;
-            }
-            Some((len, std::mem::replace(&mut from, next).shift()))
-        });
-        let passed = self.writer.short_copies(self.at, copies)?;
-        if let Some(last) = anchors[..passed].last() {
-            (self.at, self.known, self.shift) = (last.target, 0, last.shift());
-        }
-        Ok(passed)
     }
 
     /// Deals with the target up to `anchor`, less the bytes just before it that match at its shift.

@@ -85,15 +85,6 @@ pub(super) fn put_signed(value: isize, out: &mut Vec<u8>) {
     put_varint(zigzag(value), out);
 }
 
-/// A whole jump, if it takes only two bytes and no plain copy would do.
-#[inline(always)]
-pub(super) fn short_jump(len: usize, step: isize) -> Option<[u8; 2]> {
-    if len >= JUMP.max.into() || !(1..0x80).contains(&zigzag(step)) {
-        return None;
-    }
-    Some([JUMP.bits | len as u8, zigzag(step) as u8])
-}
-
 /// The length and step of the jump that starts `delta`, if it takes two bytes and copies at most a group.
 #[inline]
 pub(super) fn starts_with_short_jump(delta: &[u8]) -> Option<(usize, isize)> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::compare::{Differences, common_prefix, find_run};
-use super::format::{COPY, FILL, GROUP, JUMP, LITERAL, MASKED, put_signed, short_jump};
+use super::format::{COPY, FILL, GROUP, JUMP, LITERAL, MASKED, put_signed};
 use crate::word;
 
 /// The delta would pass its limit.
@@ -38,31 +38,6 @@ impl<'a> Writer<'a> {
         }
         self.done = range.end;
         self.reserve(0)
-    }
-
-    /// [`Self::copy`] for lengths and shifts that follow one another from `at` on, and end before the target
-    /// does. It takes them while each fits two bytes, and returns how many that is.
-    #[inline(always)]
-    pub(super) fn short_copies(
-        &mut self,
-        at: usize,
-        mut copies: impl Iterator<Item = (usize, isize)>,
-    ) -> Result<usize, TooLong> {
-        const BATCH: usize = 64;
-        if self.done != at {
-            return Ok(0);
-        }
-        let (mut jumps, mut count) = ([[0; 2]; BATCH], 0);
-        let (mut done, mut last_shift) = (at, self.shift);
-        while count < BATCH
-            && let Some((len, shift)) = copies.next()
-            && let Some(bytes) = short_jump(len, shift - last_shift)
-        {
-            (jumps[count], count, done, last_shift) = (bytes, count + 1, done + len, shift);
-        }
-        self.out.extend_from_slice(jumps[..count].as_flattened());
-        (self.done, self.shift) = (done, last_shift);
-        self.reserve(0).map(|()| count)
     }
 
     /// The target's bytes from `at` on equal `facing`, the source's at `shift`, but for `changed` of them.
