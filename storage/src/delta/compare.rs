@@ -92,7 +92,7 @@ impl Differences {
     /// Bit `i` is set if byte `i` differs.
     #[inline]
     pub(super) fn mask(self) -> u8 {
-        ((self.0 >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+        (self.0.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u8
     }
 }
 

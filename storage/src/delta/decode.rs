@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use super::DeltaError;
-use super::format::{
-    Content, FEW, GROUP, Head, Input, MARKED, Marked, Operation, Parser, starts_with_short_jump,
-};
+use super::format::{Content, GROUP, Head, Input, MARKED, Marked, Operation, Parser, starts_with_short_jump};
 
 /// Fills `out`, which has the target's length. `source` may go on past the bytes that the encoder saw.
 pub fn decode(source: &[u8], delta: &[u8], out: &mut [u8]) -> Result<(), DeltaError> {
@@ -74,13 +72,13 @@ fn overlay_whole<'a>(mut delta: &'a [u8], out: &mut [u8]) -> Result<&'a [u8], De
     let (groups, rest) = out.as_chunks_mut::<GROUP>();
     for group in groups {
         if let Some(&[mask, first, second]) = delta.first_chunk()
-            && let Marked { count, places } = &MARKED[usize::from(mask)]
-            && (1..=FEW).contains(&usize::from(*count))
+            && let Marked { size, few: true, places } = &MARKED[usize::from(mask)]
+            && let Some(rest) = delta.get(usize::from(*size)..)
         {
             // Where only one byte is marked, it overwrites the other.
-            group[usize::from(places[1]) % GROUP] = second;
-            group[usize::from(places[0]) % GROUP] = first;
-            delta = &delta[1 + usize::from(*count)..];
+            group[places[1] as usize] = second;
+            group[places[0] as usize] = first;
+            delta = rest;
         } else {
             delta = overlay_group(delta, group)?;
         }

@@ -8,24 +8,43 @@ pub(super) const GROUP: usize = 8;
 /// Most groups have no more changed bytes than this.
 pub(super) const FEW: usize = 2;
 
+/// A byte's place in its group. As an index, it needs no check.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    P0,
+    P1,
+    P2,
+    P3,
+    P4,
+    P5,
+    P6,
+    P7,
+}
+
 /// The bytes of a group that a mask marks.
 #[derive(Clone, Copy)]
 pub(super) struct Marked {
-    pub count: u8,
+    /// What they take in a delta, with the mask.
+    pub size: u8,
+    /// They are at least one, and at most [`FEW`].
+    pub few: bool,
     /// The first of them, in order. Where there are fewer, the first place fills the rest.
-    pub places: [u8; GROUP - 1],
+    pub places: [Place; GROUP - 2],
 }
 
 pub(super) static MARKED: [Marked; 256] = {
-    let mut table = [Marked { count: 0, places: [0; GROUP - 1] }; 256];
+    use Place::*;
+    let mut table = [Marked { size: 1, few: false, places: [P0; GROUP - 2] }; 256];
     let mut mask = 1usize;
     while mask < table.len() {
         let (mut rest, mut at) = (mask, 0);
-        while at < GROUP - 1 {
-            table[mask].places[at] = if rest == 0 { mask } else { rest }.trailing_zeros() as u8;
+        while at < GROUP - 2 {
+            let place = if rest == 0 { mask } else { rest }.trailing_zeros() as usize;
+            table[mask].places[at] = [P0, P1, P2, P3, P4, P5, P6, P7][place];
             (rest, at) = (rest & rest.wrapping_sub(1), at + 1);
         }
-        table[mask].count = mask.count_ones() as u8;
+        table[mask].size = 1 + mask.count_ones() as u8;
+        table[mask].few = mask.count_ones() as usize <= FEW;
         mask += 1;
     }
     table

@@ -98,20 +98,19 @@ impl Groups<'_> {
     #[inline(always)]
     fn add(&mut self, old: &[u8; GROUP], new: &[u8; GROUP]) -> Option<()> {
         let mask = Differences::between(u64::from_le_bytes(*old), u64::from_le_bytes(*new)).mask();
-        let (Marked { count, places }, out) =
+        let (Marked { size, few, places }, out) =
             (&MARKED[usize::from(mask)], &mut self.bytes[self.written % BUDGET..]);
-        let mut copy =
-            |range: Range<usize>| range.for_each(|at| out[1 + at] = new[usize::from(places[at]) % GROUP]);
-        // What is copied past the count is overwritten, and costs less than a branch for each byte.
+        let mut copy = |range: Range<usize>| range.for_each(|at| out[1 + at] = new[places[at] as usize]);
+        // What is copied past the marked bytes is overwritten, and costs less than a branch for each byte.
         copy(0..FEW);
-        if usize::from(*count) > FEW {
-            if usize::from(*count) >= NOISY {
+        if !few {
+            if usize::from(*size) > NOISY {
                 return None;
             }
             copy(FEW..NOISY - 1);
         }
         out[0] = mask;
-        self.written += 1 + usize::from(*count);
+        self.written += usize::from(*size);
         self.calm = 0;
         Some(())
     }
