@@ -75,7 +75,7 @@ pub struct Contender<'a> {
 }
 
 impl<'a> Contender<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(
         relation: Relation<'a>,
         tid: Tid,

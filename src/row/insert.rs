@@ -13,7 +13,7 @@ use crate::toast;
 use storage::ids::Tid;
 use storage::row::{Header, Row, info};
 
-#[inline(always)]
+#[inline]
 fn toasted(writer: &Writer, tuple: &Tuple, options: &InsertOptions) -> Option<Tuple> {
     toast::is_needed(writer.relation, tuple.row(), None)
         .then(|| toast::plan(writer, tuple, None).carry_out(options))

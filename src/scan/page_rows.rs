@@ -45,7 +45,7 @@ impl PageRows {
         (self.pin, self.count, self.cursor) = (Some(pin), 0, 0);
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, extent: Extent) {
         if let Some(entry) = self.rows.get_mut(self.count) {
             *entry = extent;
@@ -53,7 +53,7 @@ impl PageRows {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn choose<R>(
         &mut self,
         relation: Relation,
@@ -178,7 +178,7 @@ impl PageRows {
         index.is_ok_and(|index| self.store(relation, index, slot))
     }
 
-    #[inline(always)]
+    #[inline]
     fn store(&self, relation: Relation, index: usize, slot: &mut Slot) -> bool {
         let (Some(pin), Some(&extent)) = (&self.pin, self.rows.get(index)) else { return false };
         slot.store(relation, pin, extent);

@@ -28,7 +28,7 @@ pub trait OrDamaged<T> {
 }
 
 impl<T> OrDamaged<T> for Result<T, Damage> {
-    #[inline(always)]
+    #[inline]
     fn or_damaged(self, relation: Relation, block: Block) -> T {
         match self {
             Ok(value) => value,

@@ -40,7 +40,7 @@ pub struct HintWriter<'a> {
 }
 
 impl<'a> HintWriter<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(relation: Relation<'a>, locked: &'a Locked<'a>) -> HintWriter<'a> {
         HintWriter {
             relation,
@@ -86,7 +86,7 @@ impl<'a> HintWriter<'a> {
         policy
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_durable(&self, xid: Xid) -> bool {
         if xid != self.durable.get() && self.relation.is_permanent() {
             let commit = xact::commit_lsn(xid);
@@ -100,7 +100,7 @@ impl<'a> HintWriter<'a> {
 }
 
 impl Drop for HintWriter<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.dirtied.get() && !std::thread::panicking() {
             self.locked.mark_dirty_for_hints();

@@ -158,7 +158,7 @@ impl Writer<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn map_change(&self, page: &Page<'_>, block: Block, options: &InsertOptions) -> Option<MapChange> {
         match options.frozen && options.set_map {
             true => page::is_vacant(page.bytes()).then_some(MapChange::Frozen),
@@ -190,7 +190,7 @@ struct Filling<'a, 'r> {
 
 impl Filling<'_, '_> {
     /// Takes rows of one length and shape, whose places are worked out together.
-    #[inline(always)]
+    #[inline]
     fn add_run(&mut self, rows: &[Row<'_>], tids: &mut [Tid]) -> usize {
         let [first, _, ..] = rows else { return 0 };
         let run = self.record.push_run(self.space.run(&self.page, first.bytes().len(), self.reserve), rows);

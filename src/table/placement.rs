@@ -47,7 +47,7 @@ pub fn remember(relation: Relation, locked: &mut Exclusive<'_>, space: Space) {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn reserve_of(relation: Relation) -> Reserve {
     if relation.is_toast() {
         Reserve::NONE
@@ -56,7 +56,7 @@ pub fn reserve_of(relation: Relation) -> Reserve {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn check_size(len: usize) {
     if len > LARGEST_ROW {
         let message = format!("row is too big: size {}, maximum size {LARGEST_ROW}", aligned(len));

@@ -82,7 +82,7 @@ fn count(moves: &[Move<'_>]) {
 }
 
 /// Prunes a page that a reader has just pinned, if it is short of room and nobody else has it.
-#[inline(always)]
+#[inline]
 pub fn if_worthwhile(relation: Relation, pin: &mut Pin) {
     if let Some(oldest) = pin.prune_hint() {
         if_anything_is_dead(relation, pin, oldest);

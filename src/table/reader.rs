@@ -24,7 +24,7 @@ pub struct PageReader<'a> {
 }
 
 impl<'a> PageReader<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(relation: Relation<'a>, locked: &'a Locked<'a>) -> PageReader<'a> {
         let page = damage::checked(relation, locked);
         PageReader {
@@ -42,7 +42,7 @@ impl<'a> PageReader<'a> {
         result.or_damaged(self.relation, self.locked.block())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn row(&self, line: Line) -> Option<Stored<'a>> {
         self.sound(self.page.row(line))
     }

@@ -167,7 +167,7 @@ impl Writer<'_> {
     }
 
     /// R2 and B1.
-    #[inline(always)]
+    #[inline]
     fn basis(&self, old: &Stored<'_>, forms: (Form, Option<Form>), new: &Replacement<'_>) -> Basis {
         match Basis::of(self.epoch, &old.row.header(), forms) {
             // Even a fresh row's successor may go to a vacant page, which would get no digest.

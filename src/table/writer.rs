@@ -59,7 +59,7 @@ pub fn user_catalog_refusal(table: &str) -> Report {
         .hint("Reset the storage parameter user_catalog_table, or use the heap access method.")
 }
 
-#[inline(always)]
+#[inline]
 pub fn refuse_user_catalog(relation: Relation) {
     if relation.is_user_catalog() {
         user_catalog_refusal(&relation.name()).raise();
@@ -144,7 +144,7 @@ impl<'r> Writer<'r> {
     }
 
     /// Logs `mark` as the payload of `change`.
-    #[inline(always)]
+    #[inline]
     pub fn mark(&self, locked: &mut Exclusive<'_>, mark: &Mark, change: &Change<'_>) {
         SCRATCH.reuse(
             #[inline(always)]

@@ -18,7 +18,7 @@ pub fn current() -> Epoch {
 }
 
 /// [`current`], given the transaction's ID if it has one yet.
-#[inline(always)]
+#[inline]
 pub fn of_transaction(xid: Xid) -> Epoch {
     if !xlog::level_is_replica() {
         return Epoch::default();

@@ -26,7 +26,7 @@ pub enum Value<'a> {
 
 /// Builds the row at the start of `out`, with a header that holds only its shape. `None` if room runs short,
 /// or a value is unsupported or points elsewhere. `has_nulls` says whether any of `values` is null.
-#[inline(always)]
+#[inline]
 pub fn row<'a, 'v>(
     values: impl ExactSizeIterator<Item = (Layout, Value<'v>)>,
     has_nulls: bool,
@@ -93,7 +93,7 @@ impl Data<'_> {
         Some(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn push_varlena(&mut self, layout: Layout, bytes: &[u8], packable: bool) -> Option<()> {
         match varlena::parse(bytes)?.0 {
             Form::OnDisk | Form::InMemory => return None,

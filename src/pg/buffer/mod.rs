@@ -95,7 +95,7 @@ impl Pin {
         unsafe { Pin::with_block(buffer, raw::BufferGetBlockNumber(buffer)) }
     }
 
-    #[inline(always)]
+    #[inline]
     unsafe fn with_block(buffer: sys::Buffer, block: Block) -> Pin {
         // SAFETY: negative numbers index the local buffers, and positive ones the shared pool.
         let page = unsafe {
@@ -335,7 +335,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Changes the infomask of the row at `offset`, in its hint bits only.
-    #[inline(always)]
+    #[inline]
     pub fn change_hints(&self, offset: Offset, change: impl FnOnce(u16) -> u16) {
         if offset.get() + INFOMASK_AT < PAGE_SIZE && offset.get().is_multiple_of(2) {
             // SAFETY: the word is aligned and on the page. Under a share lock others only change hints

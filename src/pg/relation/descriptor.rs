@@ -15,7 +15,7 @@ pub(in crate::pg) struct Format {
 ///
 /// # Safety
 /// The descriptor is valid while the result is used.
-#[inline(always)]
+#[inline]
 pub(in crate::pg) unsafe fn column_formats(
     descriptor: sys::TupleDesc,
 ) -> impl ExactSizeIterator<Item = Format> + Clone {
@@ -50,7 +50,7 @@ pub(in crate::pg) unsafe fn column_formats(
 
 /// # Safety
 /// The descriptor has a column at `index`, and lives for `'a`.
-#[inline(always)]
+#[inline]
 pub(in crate::pg) unsafe fn attribute<'a>(
     descriptor: sys::TupleDesc,
     index: usize,

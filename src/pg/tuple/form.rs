@@ -26,7 +26,7 @@ pub fn has_only_values(slot: &Slot) -> bool {
 
 impl RowBuffer {
     /// The row that [`Slot::tuple`] would give. `None` leaves an unusual one to that.
-    #[inline(always)]
+    #[inline]
     pub fn form(&mut self, slot: &Slot) -> Option<Row<'_>> {
         // SAFETY: the slot and its descriptor are valid, and it has that many values.
         let (formats, datums, nulls) = unsafe {

@@ -77,7 +77,7 @@ impl Tuple {
         unsafe { Tuple::from_raw(call!(heap_copytuple(&raw mut tuple)), true) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn row(&self) -> Row<'_> {
         // SAFETY: a tuple has `t_len` bytes.
         let bytes = unsafe {
@@ -181,7 +181,7 @@ impl Slot {
     }
 
     /// The slot's contents as a row in memory.
-    #[inline(always)]
+    #[inline]
     pub fn tuple(&mut self, relation: Relation) -> SlotTuple<'_> {
         let mut owned = false;
         // SAFETY: the slot is not empty; core says whether the result is a copy.
@@ -264,7 +264,7 @@ impl Slot {
 
     /// Makes the slot show the row that `find` picks on a page, if any. A statement's rows mostly come page by
     /// page, so the pin that the slot has from the last one often serves.
-    #[inline(always)]
+    #[inline]
     pub fn fetch(
         &mut self,
         relation: Relation,
@@ -289,7 +289,7 @@ impl Slot {
     }
 
     /// Fills in the slot's own description of a row on a page.
-    #[inline(always)]
+    #[inline]
     fn describe(&mut self, relation: Relation, pin: &Pin, extent: Extent) -> sys::HeapTuple {
         if extent.offset.get() + usize::from(extent.len) > PAGE_SIZE {
             impossible("row does not lie on its page");
@@ -339,7 +339,7 @@ pub type IndexUpdates = bool;
 #[cfg(not(feature = "pg15"))]
 pub type IndexUpdates = sys::TU_UpdateIndexes::Type;
 
-#[inline(always)]
+#[inline]
 pub fn index_updates(all: bool, summarizing: bool) -> IndexUpdates {
     #[cfg(feature = "pg15")]
     return all || summarizing;

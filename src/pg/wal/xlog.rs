@@ -92,7 +92,7 @@ pub fn has_begun_streaming() -> bool {
 pub struct CriticalSection(());
 
 /// Runs `body` as a critical section.
-#[inline(always)]
+#[inline]
 pub fn critical<R>(body: impl FnOnce(&CriticalSection) -> R) -> R {
     // SAFETY: these are START_CRIT_SECTION and END_CRIT_SECTION. An unwind leaves the count raised.
     unsafe {
@@ -151,7 +151,7 @@ unsafe fn register(id: u8, block: &Option<BlockRef<'_, Frame<'_>>>) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn flags_of<B>(block: &BlockRef<'_, B>) -> u8 {
     let image = match block.image {
         Image::Never => sys::REGBUF_NO_IMAGE,

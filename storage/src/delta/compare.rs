@@ -9,7 +9,7 @@ use crate::word;
 const BLOCK: usize = 16;
 
 /// How many bytes the two have in common at their starts.
-#[inline(always)]
+#[inline]
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let len = a.len().min(b.len());
     let (a, b) = (&a[..len], &b[..len]);
@@ -67,7 +67,7 @@ impl Differences {
     }
 
     /// The bytes of `word` at the places that differ.
-    #[inline(always)]
+    #[inline]
     pub(super) fn select(self, word: u64) -> impl Iterator<Item = u8> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
@@ -97,7 +97,7 @@ impl Differences {
 }
 
 /// Where the first word that repeats one byte starts, counting words from the start.
-#[inline(always)]
+#[inline]
 pub(super) fn first_uniform_word(bytes: &[u8]) -> Option<usize> {
     let is_uniform = |word: &[u8; GROUP]| {
         let word = u64::from_le_bytes(*word);

@@ -74,7 +74,7 @@ impl Encoder {
     ///
     /// With an empty `source` it only looks for runs. `anchors` ascend. They are hints: wrong ones cost bytes,
     /// never correctness.
-    #[inline(always)]
+    #[inline]
     pub fn encode(&mut self, source: &[u8], target: &[u8], anchors: &[Anchor], out: &mut Vec<u8>) -> bool {
         if target.is_empty() {
             return false;
@@ -150,7 +150,7 @@ impl Encoder {
 
     /// The primary has the target at hand, so a wrong delta would damage only standbys and backups. One that
     /// fails here is dropped, and the target is logged whole. Tests stop instead.
-    #[inline(always)]
+    #[inline]
     fn proves(&mut self, source: &[u8], delta: &[u8], target: &[u8]) -> bool {
         let right = self.rebuilds(source, delta, target);
         debug_assert!(right, "the encoder made a wrong delta");

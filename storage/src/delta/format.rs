@@ -64,7 +64,7 @@ pub(super) const MASKED: Tag = Tag { bits: 0xc0, max: 0x1f };
 pub(super) const FILL: Tag = Tag { bits: 0xe0, max: 0x1f };
 
 impl Tag {
-    #[inline(always)]
+    #[inline]
     pub(super) fn put(self, len: usize, out: &mut Vec<u8>) {
         match len.checked_sub(self.max.into()) {
             None => out.push(self.bits | len as u8),

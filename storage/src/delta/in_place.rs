@@ -27,7 +27,7 @@ impl Default for InPlace {
 
 impl InPlace {
     /// Appends a delta between two strings of one length. After `None`, what it appended is of no use.
-    #[inline(always)]
+    #[inline]
     pub(super) fn encode(&mut self, source: &[u8], target: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let (mut at, mut budget) = (0, BUDGET);
         loop {
@@ -63,7 +63,7 @@ struct Groups<'a> {
 
 impl Groups<'_> {
     /// Adds groups, of which the first has a change, up to a calm stretch. Gives the end of the last change.
-    #[inline(always)]
+    #[inline]
     fn follow(&mut self, old: &[u8], new: &[u8]) -> Option<usize> {
         let mut seen = 0;
         for (old, new) in old.as_chunks().0.iter().zip(new.as_chunks().0) {
@@ -95,7 +95,7 @@ impl Groups<'_> {
     }
 
     /// Adds a group with a change. `None` if it has changed too much to be still in its place.
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, old: &[u8; GROUP], new: &[u8; GROUP]) -> Option<()> {
         let mask = Differences::between(u64::from_le_bytes(*old), u64::from_le_bytes(*new)).mask();
         let (Marked { size, few, places }, out) =

@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
         self.unmatched_until(self.target.len())
     }
 
-    #[inline(always)]
+    #[inline]
     fn jump(&mut self, shift: isize, len: usize) {
         JUMP.put(len, self.out);
         put_signed(shift - self.shift, self.out);

@@ -56,7 +56,7 @@ impl<'a, T: Transactions> Judge<'a, T> {
     }
 
     /// What became of the transaction that inserted the row.
-    #[inline(always)]
+    #[inline]
     pub fn inserter(&mut self) -> Fate {
         if self.row.has(info::XMIN_COMMITTED) {
             return Fate::Committed;

@@ -77,7 +77,7 @@ pub fn of_bounds(bytes: &PageBytes) -> u16 {
 }
 
 /// All that a line with a row adds to the digest.
-#[inline(always)]
+#[inline]
 pub(crate) fn of_line_with_row(line: Line, pointer: Pointer, header: &Header, body: &[u8]) -> u16 {
     of_row(line, header, body).wrapping_add(of_state(header)).wrapping_add(of_pointer(line, pointer))
 }

@@ -86,7 +86,7 @@ impl PageMut<'_> {
     }
 
     /// Changes the header at `offset`. Returns `None` if a header there would pass the page's end.
-    #[inline(always)]
+    #[inline]
     pub fn edit_header(&mut self, offset: Offset, edit: impl FnOnce(&mut Header)) -> Option<()> {
         let bytes = self.0.get_mut(offset.get()..)?.first_chunk_mut::<HEADER_SIZE>()?;
         let mut header = Header::from_bytes(bytes);
@@ -114,7 +114,7 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     /// For a page that is sound. One of format version 1 comes out as the current version.
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &'a mut PageBytes) -> Editor<'a> {
         let (form, stored) = (Form::of(bytes), get_u16(bytes, at::DIGEST));
         let sum = match form {

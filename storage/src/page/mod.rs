@@ -141,7 +141,7 @@ pub enum Pointer {
 }
 
 impl Pointer {
-    #[inline(always)]
+    #[inline]
     pub fn from_word(word: u32) -> Pointer {
         let (offset, len) = ((word & 0x7fff) as u16, (word >> 17) as u16);
         match word >> 15 & 3 {
@@ -223,7 +223,7 @@ pub struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &'a PageBytes) -> Result<Page<'a>, Damage> {
         let current = get_u32(bytes, at::MAGIC) << 8 == (u32::from(MAGIC) | u32::from(VERSION) << 16) << 8;
         match Self::ending_at(SPECIAL, bytes) {
@@ -242,7 +242,7 @@ impl<'a> Page<'a> {
         Self::ending_at(SPECIAL, bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     fn ending_at(end: usize, bytes: &'a PageBytes) -> Option<Page<'a>> {
         let (lower, upper) = (usize::from(get_u16(bytes, at::LOWER)), get_u16(bytes, at::UPPER));
         // Rotating takes a remainder to the top, where it fails the comparison.
@@ -369,7 +369,7 @@ impl<'a> Page<'a> {
     }
 
     /// The header of a row that has been found before.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn header_at(&self, offset: Offset) -> Option<Header> {
         self.bytes[offset.get()..].first_chunk().map(Header::from_bytes)
     }
@@ -408,7 +408,7 @@ struct Rows<'a> {
 impl<'a> Iterator for Rows<'a> {
     type Item = Result<Stored<'a>, Damage>;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         while self.line < self.page.lines {
             self.line += 1;

@@ -276,7 +276,7 @@ impl Space {
 
     /// The size of update that the page should be ready for, given one of its rows: that of its
     /// largest row, up to twice `len`. The rows are not looked at while any such size would fit.
-    #[inline(always)]
+    #[inline]
     fn next_version_len(&self, page: &Page<'_>, len: usize) -> usize {
         if self.total() >= 2 * aligned(len) + Reserve::OneRow.bytes(len) {
             return len;
@@ -362,7 +362,7 @@ impl Space {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_hole(&mut self, size: usize) -> Option<usize> {
         let mut best: Option<(usize, u16)> = None;
         for (index, hole) in self.holes.iter().enumerate().rev() {

@@ -76,7 +76,7 @@ pub struct Header {
 
 impl Header {
     /// The header of a row with these columns, as yet without any transaction.
-    #[inline(always)]
+    #[inline]
     pub fn with_shape(columns: u16, shape: u16) -> Header {
         let columns = columns & info2::COLUMNS;
         let bitmap = if shape & info::HAS_NULL == 0 { 0 } else { usize::from(columns).div_ceil(8) };
@@ -99,7 +99,7 @@ impl Header {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn from_bytes(b: &[u8; HEADER_SIZE]) -> Header {
         #[inline]
         fn field<const N: usize>(b: &[u8; HEADER_SIZE], at: usize) -> [u8; N] {
@@ -117,7 +117,7 @@ impl Header {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn write(&self, b: &mut [u8; HEADER_SIZE]) {
         b[0..4].copy_from_slice(&self.raw_xmin.0.to_le_bytes());
         b[4..8].copy_from_slice(&self.raw_xmax.to_le_bytes());
@@ -265,7 +265,7 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Option<Row<'a>> {
         let head = bytes.first_chunk::<HEADER_SIZE>()?;
         let data_at = usize::from(head[HEADER_SIZE - 1]);

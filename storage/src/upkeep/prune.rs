@@ -20,7 +20,7 @@ pub struct Survivor {
 }
 
 impl Survivor {
-    #[inline(always)]
+    #[inline]
     pub fn judged(stored: &Stored<'_>, xacts: &impl Transactions) -> Survivor {
         let (Stored { line, offset, row }, header) = (*stored, stored.row.header());
         let mut judge = Judge::new(xacts, &header);

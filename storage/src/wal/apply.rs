@@ -63,7 +63,7 @@ pub fn apply(record: &Record<'_>, origin: Origin, page: &mut Editor<'_>, old: Op
     }
 }
 
-#[inline(always)]
+#[inline]
 fn edit_header(page: &mut Editor<'_>, offset: Offset, edit: impl FnOnce(&mut Header)) -> Applied {
     page.edit_header(offset, edit).ok_or(RecordError::OutOfBounds)
 }

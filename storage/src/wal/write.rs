@@ -161,7 +161,7 @@ impl Checked<'_> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_overtaken<B>(&self, log: &mut impl Log<B>) -> bool {
         !self.change.epoch.covers(log.redo_pointer())
     }
@@ -205,13 +205,13 @@ impl Checked<'_> {
     }
 
     /// R5: no image, unless the page has no digest to prove its repair with.
-    #[inline(always)]
+    #[inline]
     fn image_for(&self, digest: Option<u16>) -> Image {
         if self.conditions.page_images || digest.is_none() { Image::AfterCheckpoint } else { Image::Never }
     }
 
     /// R8: without checksums nothing would show a damaged map page, so setting bits logs heap's image.
-    #[inline(always)]
+    #[inline]
     fn image_for_maps(&self) -> Image {
         let Conditions { page_images, checksums, .. } = self.conditions;
         let sets = self.change.maps[0].is_some_and(MapChange::sets_bits);
@@ -271,7 +271,7 @@ impl Checked<'_> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn map_block<'a, B>(
     buffer: &'a Option<B>,
     changes: &'a ([u8; 2], usize),
@@ -284,7 +284,7 @@ fn map_block<'a, B>(
 const JOINED_SIZE: usize = 128;
 
 /// A payload and the first `len` bytes of `tail`, as one part if they fit in `room`.
-#[inline(always)]
+#[inline]
 fn joined<'a>(payload: &'a [u8], tail: &'a [u8; 2], len: usize, room: &'a mut [u8]) -> [&'a [u8]; 2] {
     let Some(whole) = room.get_mut(..payload.len() + tail.len()) else { return [payload, &tail[..len]] };
     let (front, back) = whole.split_at_mut(payload.len());

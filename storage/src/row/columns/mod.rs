@@ -49,7 +49,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(row: Row<'a>) -> Cursor<'a> {
         let header = row.header();
         let nulls = if header.has(info::HAS_NULL) { row.body() } else { &[] };
@@ -57,7 +57,7 @@ impl<'a> Cursor<'a> {
         Cursor { bytes: row.bytes(), stored, nulls, index: 0, at }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn step(&mut self, layout: Layout) -> Column {
         let index = self.index;
         self.index += 1;
@@ -86,7 +86,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// The place of the column that follows `at`.
-#[inline(always)]
+#[inline]
 fn measure(row: &[u8], at: usize, layout: Layout) -> Option<Range<usize>> {
     match usize::try_from(layout.len) {
         Ok(len) => Some(layout.padded(at)..layout.padded(at) + len),

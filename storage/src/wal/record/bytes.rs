@@ -12,7 +12,7 @@ pub const LEN_BITS: u32 = 13;
 pub struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], RecordError> {
         let (head, rest) = self.0.split_first_chunk().ok_or(RecordError::Length)?;
         self.0 = rest;
@@ -86,7 +86,7 @@ pub fn put_xmax(out: &mut Vec<u8>, xmax: Xmax) {
 pub struct Bits(pub u32);
 
 impl Bits {
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self, width: u32) -> u32 {
         let value = self.0 & ((1 << width) - 1);
         self.0 >>= width;

@@ -42,7 +42,7 @@ pub struct Insert<'a> {
 }
 
 impl<'a> Insert<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn decode(mut input: Input<'a>, format: &mut Format) -> Result<Insert<'a>, RecordError> {
         let mut bits = Bits(input.u8()?.into());
         let (last_line, lowest) = (bits.flag(), bits.flag());
@@ -63,7 +63,7 @@ impl<'a> Insert<'a> {
     }
 
     /// The header of one of the rows, given the record's transaction and block.
-    #[inline(always)]
+    #[inline]
     pub fn header(&self, row: &NewRow<'_>, xid: Xid, block: Block) -> Header {
         row.header(self.flags.implied(xid, block))
     }
@@ -106,7 +106,7 @@ pub struct InsertWriter<'a> {
 }
 
 impl<'a> InsertWriter<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn new(out: &'a mut Vec<u8>, block: Block, xid: Xid, flags: InsertFlags) -> Self {
         out.clear();
         out.push(0);
@@ -160,7 +160,7 @@ impl<'a> InsertWriter<'a> {
         Run { count, ..run }
     }
 
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, place: Place, header: Header, usual: bool, body: &[u8], encoder: &mut Encoder) {
         self.last_line |= place.last_line;
         self.lowest |= place.lowest;
@@ -169,7 +169,7 @@ impl<'a> InsertWriter<'a> {
         draft.encode(self.implied, false, encoder, self.out);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn finish(self) {
         let InsertFlags { frozen, speculative, decoded, toast, continued } = self.flags;
         let flags = [self.last_line, self.lowest, frozen, speculative, decoded, toast, continued];

@@ -47,7 +47,7 @@ impl Mark {
         input.finish(bits.version().finish(Mark { line, offset, xmax, link, decoded })?)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         let link = match self.link {
             Link::Keep => 0,

@@ -147,7 +147,7 @@ impl<'a> Record<'a> {
     }
 
     /// An update's writer has the new body at hand, and need not rebuild it from the delta.
-    #[inline(always)]
+    #[inline]
     pub fn with_body(self, body: &'a [u8]) -> Record<'a> {
         let Record::Update(mut update) = self else { return self };
         (update.new.body, update.uses_old) = (Body::Raw(body), false);

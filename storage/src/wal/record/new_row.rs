@@ -33,7 +33,7 @@ const INSERTER_TAG: u8 = 8;
 /// Where the command lies in a header.
 const COMMAND: Range<usize> = 8..12;
 
-#[inline(always)]
+#[inline]
 fn with_inserter(mut header: Header, xmin: Xid, bits: u8) -> Header {
     header.raw_xmin = xmin;
     for (at, bit) in INSERTER_BITS.into_iter().enumerate() {
@@ -79,7 +79,7 @@ pub(super) struct Implied {
 }
 
 impl Implied {
-    #[inline(always)]
+    #[inline]
     pub fn header(self, line: Line, columns: u16, shape: u16) -> Header {
         let mut header = Header::with_shape(columns, shape);
         header.raw_xmin = self.xid;
@@ -126,7 +126,7 @@ impl<'a> NewRow<'a> {
     }
 
     /// [`Self::decode`] for a row with a raw body, nothing extra, and `other`'s columns and shape.
-    #[inline(always)]
+    #[inline]
     pub(super) fn decode_like(input: &mut Input<'a>, other: &NewRow<'_>) -> Option<NewRow<'a>> {
         let NewRow { columns, shape, .. } = *other;
         let (line, offset, len) = decode_place(input).ok()?;
@@ -267,7 +267,7 @@ pub(super) struct Draft<'a> {
 
 impl Draft<'_> {
     /// Returns whether the body went as a delta.
-    #[inline(always)]
+    #[inline]
     pub fn encode(&self, implied: Implied, last: bool, encoder: &mut Encoder, out: &mut Vec<u8>) -> bool {
         self.encode_with(
             implied,
@@ -278,7 +278,7 @@ impl Draft<'_> {
                     && self.if_shorter(
                         last,
                         out,
-                        #[inline(always)]
+                        #[inline]
                         |out| encoder.encode(self.source, self.body, self.anchors, out),
                     )
             },

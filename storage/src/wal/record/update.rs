@@ -69,7 +69,7 @@ impl<'a> Update<'a> {
     }
 
     /// The new version's header, given the record's transaction and main block.
-    #[inline(always)]
+    #[inline]
     pub fn header(&self, xid: Xid, block: Block) -> Header {
         self.new.header(implied(xid, block, self.heap_only, self.borrowed))
     }
