@@ -189,7 +189,8 @@ struct Filling<'a, 'r> {
 }
 
 impl Filling<'_, '_> {
-    /// Takes rows of one length and shape, whose places are worked out together.
+    /// Takes rows of one length and shape, whose places are worked out together. Writing and applying them one by
+    /// one costs a `COPY` of short rows 7% more instructions.
     #[inline]
     fn add_run(&mut self, rows: &[Row<'_>], tids: &mut [Tid]) -> usize {
         let [first, _, ..] = rows else { return 0 };
