@@ -140,18 +140,23 @@ fn a_page_is_found_again_after_its_buffer_has_gone_to_another() {
 #[test]
 fn an_update_counts_as_many_buffer_hits_as_on_heap() {
     let cluster = small_server();
-    let hits = |storage: &str| {
+    let hits = |table: &str, storage: &str| {
         let mut client = cluster.connect();
-        client.run(&format!("CREATE TABLE t (n int) {storage}; INSERT INTO t VALUES (1), (2), (3)"));
+        client.run(&format!("CREATE {table} t (n int) {storage}; INSERT INTO t VALUES (1), (2), (3)"));
         let hits = "SELECT pg_stat_get_xact_blocks_hit('t'::regclass)";
         client.run("BEGIN");
         let before: i64 = client.value(hits);
         client.run("UPDATE t SET n = n + 1");
         let after: i64 = client.value(hits);
+        let plan = client.lines("EXPLAIN (ANALYZE, BUFFERS) UPDATE t SET n = n + 1");
         client.run("DROP TABLE t; COMMIT");
-        after - before
+        (after - before, plan[1].trim().to_owned())
     };
-    assert_eq!((hits(""), hits("USING heap")), (7, 7));
+    for (table, pool) in [("TABLE", "shared"), ("TEMPORARY TABLE", "local")] {
+        let expected = (7, format!("Buffers: {pool} hit=7"));
+        assert_eq!(hits(table, "USING heap"), expected);
+        assert_eq!(hits(table, ""), expected);
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The counters behind `pg_stat_all_tables` and the progress views.
 
-use crate::pg::raw;
 use crate::pg::relation::Relation;
 use crate::pg::runtime::error::protect;
+use crate::pg::{raw, sys};
 use std::ffi::c_int;
 
 /// Adds one to a counter that lies in the table's own entry.
@@ -20,7 +20,7 @@ macro_rules! bump {
 }
 
 #[inline]
-fn entry(relation: Relation) -> *mut crate::pg::sys::PgStat_TableStatus {
+fn entry(relation: Relation) -> *mut sys::PgStat_TableStatus {
     if relation.data().pgstat_info.is_null() && relation.data().pgstat_enabled {
         // SAFETY: the relation is open, and counts are kept for it.
         unsafe { call!(pgstat_assoc_relation(relation.as_ptr())) };
@@ -49,6 +49,19 @@ pub fn count_fetched(relation: Relation) {
 pub(in crate::pg) fn count_buffer_hit(relation: Relation) {
     bump!(relation, t_blocks_fetched, blocks_fetched);
     bump!(relation, t_blocks_hit, blocks_hit);
+}
+
+/// A page that was read again under a pin that the backend had. Heap would have asked core for it.
+#[inline]
+pub(in crate::pg) fn count_pinned_hit(relation: Relation, buffer: sys::Buffer) {
+    count_buffer_hit(relation);
+    // SAFETY: the counters are this backend's own.
+    unsafe {
+        match buffer < 0 {
+            true => sys::pgBufferUsage.local_blks_hit += 1,
+            false => sys::pgBufferUsage.shared_blks_hit += 1,
+        }
+    }
 }
 
 /// Calls one of core's functions that count changed rows. Once the subtransaction has its counts for the
@@ -96,7 +109,7 @@ pub fn count_reclaimed(relation: Relation, rows: u32) {
 /// Sets one of the `PROGRESS_` figures of the running command.
 #[inline]
 pub fn report_progress(figure: u32, value: impl Into<i64>) {
-    assert!(figure < crate::pg::sys::PGSTAT_NUM_PROGRESS_PARAM);
+    assert!(figure < sys::PGSTAT_NUM_PROGRESS_PARAM);
     // SAFETY: the figures are this backend's own.
     unsafe { raw::pgstat_progress_update_param(figure as c_int, value.into()) };
 }

@@ -4,6 +4,7 @@ use crate::pg::buffer::{Extent, Locked, Pin};
 use crate::pg::relation::Relation;
 use crate::pg::relation::descriptor::attribute;
 use crate::pg::runtime::error::{Code, Report};
+use crate::pg::runtime::stats;
 use crate::pg::{raw, sys};
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -279,6 +280,9 @@ impl Slot {
             (buffer != 0 && is_of_table).then(|| ManuallyDrop::new(Pin::from_raw(buffer)))
         };
         let (mut held, mut own) = (held.filter(|pin| pin.block() == block), None);
+        if let Some(pin) = &held {
+            stats::count_pinned_hit(relation, pin.id());
+        }
         let pin = held.as_deref_mut().unwrap_or_else(|| own.insert(Pin::revisit(relation, block)));
         let Some(extent) = find(&pin.share()) else { return false };
         match (held, own) {
