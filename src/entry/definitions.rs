@@ -6,7 +6,7 @@ use crate::pg::sql::utility::{self, Statement};
 use crate::pg::{raw, sys};
 use crate::table::writer::user_catalog_refusal;
 use std::ffi::c_int;
-use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};
+use sys::ObjectAccessType::{OAT_POST_CREATE, Type as Access};
 
 /// The catalogs in which a new row can publish a table.
 const PUBLISHING: [u32; 3] =
@@ -14,7 +14,7 @@ const PUBLISHING: [u32; 3] =
 
 /// Making or opening a wal_delta table loads the library, so this works without preloading too.
 pub fn watch() {
-    definition::watch(accessed);
+    definition::watch(defined);
     utility::wrap(around);
     publications::watch();
 }
@@ -42,13 +42,12 @@ fn around(statement: Statement, run: &dyn Fn()) {
     }
 }
 
-fn accessed(access: Access, class: sys::Oid, object: sys::Oid, column: c_int) {
+fn defined(access: Access, class: sys::Oid, object: sys::Oid, column: c_int) {
     // Attaching a partition needs nothing here: core locks it and all below it against writers.
     if access == OAT_POST_CREATE && PUBLISHING.contains(&class.into()) {
         publications::wait_for_holders();
     }
-    if matches!(access, OAT_POST_CREATE | OAT_POST_ALTER)
-        && (class, column) == (sys::RelationRelationId, 0)
+    if (class, column) == (sys::RelationRelationId, 0)
         && let Some(name) = definition::user_catalog_name(object)
     {
         user_catalog_refusal(&name).raise();

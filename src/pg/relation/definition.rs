@@ -7,9 +7,9 @@ use crate::pg::runtime::text;
 use crate::pg::sys;
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
-use sys::ObjectAccessType::Type as Access;
+use sys::ObjectAccessType::{OAT_POST_ALTER, OAT_POST_CREATE, Type as Access};
 
-/// Is told of an access to an object, with its catalog, its OID and its column or 0.
+/// Is told that an object has been made or changed, with its catalog, its OID and its column or 0.
 pub type Observer = fn(Access, sys::Oid, sys::Oid, c_int);
 
 static OBSERVER: BackendLocal<Observer> = BackendLocal::new(|_, _, _, _| {});
@@ -29,13 +29,20 @@ unsafe extern "C-unwind" fn hook(
     column: c_int,
     argument: *mut c_void,
 ) {
+    // Core also calls this for every function in every statement.
+    let defines = matches!(access, OAT_POST_CREATE | OAT_POST_ALTER);
+    if !defines && EARLIER_HOOK.get().is_none() {
+        return;
+    }
     // SAFETY: these are core's arguments, and this frame owns nothing that an error would have to drop.
     unsafe {
-        boundary(|| {
+        boundary(move || {
             if let Some(earlier) = EARLIER_HOOK.get() {
-                protect(|| earlier(access, class, object, column, argument));
+                protect(move || earlier(access, class, object, column, argument));
             }
-            OBSERVER.get()(access, class, object, column);
+            if defines {
+                OBSERVER.get()(access, class, object, column);
+            }
         });
     }
 }
