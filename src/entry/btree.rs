@@ -1,6 +1,5 @@
 //! The callbacks that take the place of core's in the B-trees of wal_delta tables.
 
-use super::access_method;
 use crate::index::insert::{self, Terms};
 use crate::index::protect::Protection;
 use crate::index::room;
@@ -30,7 +29,7 @@ pub fn prepare() {
 unsafe fn protection<'a>(table: sys::Relation) -> Protection<'a> {
     // SAFETY: by the caller's promise.
     let table = unsafe { Relation::from_raw(table) };
-    Protection::new(table, table.has_method(access_method::routine()))
+    Protection::new(table, table.uses_wal_delta())
 }
 
 unsafe extern "C-unwind" fn insert(

@@ -108,6 +108,7 @@ impl Writer<'_> {
         tids: &mut [Tid],
     ) -> (usize, usize) {
         let (relation, block, len) = (self.relation, locked.block(), rows[0].bytes().len());
+        // Written out, since a helper shared with updates would have each row check its page twice.
         let mut page = damage::checked(relation, locked);
         let mut space = placement::space_of(relation, &page, block).for_row(len);
         if space.is_in_pieces(len, reserve) {

@@ -35,13 +35,9 @@ impl Relation<'_> {
         }
     }
 
-    pub fn has_method(self, method: &sys::TableAmRoutine) -> bool {
-        ptr::eq(self.data().rd_tableam, method)
-    }
-
     /// Whether it has rows of its own, stored by wal_delta.
     pub fn uses_wal_delta(self) -> bool {
-        ROUTINE.get().is_some_and(|routine| self.has_method(routine))
+        ROUTINE.get().is_some_and(|routine| ptr::eq(self.data().rd_tableam, routine))
     }
 
     /// Whether its pages are in another session's private buffers.

@@ -285,9 +285,10 @@ impl Slot {
         }
         let pin = held.as_deref_mut().unwrap_or_else(|| own.insert(Pin::revisit(relation, block)));
         let Some(extent) = find(&pin.share()) else { return false };
-        match (held, own) {
-            (_, Some(pin)) => self.store_with(relation, pin, extent),
-            (held, None) => _ = held.map(|pin| self.store(relation, &pin, extent)),
+        if let Some(pin) = own {
+            self.store_with(relation, pin, extent);
+        } else if let Some(pin) = held {
+            self.store(relation, &pin, extent);
         }
         true
     }
